@@ -2,79 +2,89 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { buildSync } from 'esbuild';
+import { HOUR_MS } from '../core/algorithms/calendar';
 import { TenantAdmin } from '../runtime';
 import { benchTable } from './engine';
-import { type Figures, runInstance, stage } from './instance';
-import { median } from './percentile';
+import { type Instance, stage, startInstance } from './instance';
+import { median, percentile } from './percentile';
 import { startTable } from './report';
-
-/** By the subject's name. */
-type Runs = Map<string, Figures[]>;
 
 interface Subject {
   readonly name: string;
-  readonly bundle: string;
-  readonly routes: number;
-  readonly tenants: number;
+  readonly start: (warmUp: number) => Promise<Instance>;
 }
 
-/** Single cold starts vary by more than the difference that is measured. */
-const COLD_STARTS = 101;
-const WARM_RUNS = 3;
-const WARM_UP_SHARE = 0.4;
+/** The machine's speed drifts by more than is measured. So the subjects take turns, and each round gives one ratio. */
+const ROUNDS = 101;
+const WARM_UP = 5000;
+const CALLS_A_ROUND = 100;
 const [ROUTES, TENANTS] = [30, 100];
-const BARE = 'Bare handler';
+const SPREAD = ['To the bare handler', 'Middle half of the rounds'];
 
-export async function compareColdStart(): Promise<void> {
-  const runs = await measure(COLD_STARTS, 1);
-  const row = startTable('Cold start beside a bare handler', '', 'Load and first request, ms');
-  for (const name of runs.keys()) row(name, besideBare(runs, name, 'coldMs'));
+export function compareColdStart(): Promise<void> {
+  return withSubjects(async (subjects) => {
+    const figures = await inRounds(subjects, async ({ start }) => {
+      const instance = await start(0);
+      await instance.stop();
+      return instance.coldMs;
+    });
+    const row = startTable('Cold start beside a bare handler', '', 'Load and first request, ms', ...SPREAD);
+    for (const [i, { name }] of subjects.entries()) row(name, ...besideBare(figures, i));
+  });
 }
 
-export async function compareWarm(calls: number): Promise<void> {
-  const runs = await measure(WARM_RUNS, calls);
-  const row = startTable('Warm requests beside a bare handler', '', 'CPU, µs', 'Heap, MB');
-  for (const name of runs.keys()) {
-    row(name, besideBare(runs, name, 'cpuMicros'), medianOf(runs, name, 'heapMb').toFixed(1));
+export function compareWarm(): Promise<void> {
+  return withSubjects(async (subjects) => {
+    const instances: Instance[] = [];
+    try {
+      for (const { start } of subjects) instances.push(await start(WARM_UP));
+      const figures = await inRounds(instances, async ({ serve }) => (await serve(CALLS_A_ROUND)).cpuMicros);
+      const row = startTable('Warm requests beside a bare handler', '', 'CPU, µs', ...SPREAD, 'Heap, MB');
+      for (const [i, { heapMb }] of instances.entries())
+        row(subjects[i]?.name ?? '', ...besideBare(figures, i), (await heapMb()).toFixed(1));
+    } finally {
+      await Promise.all(instances.map(({ stop }) => stop()));
+    }
+  });
+}
+
+/** For each subject, its figure in each round. */
+async function inRounds<T>(subjects: readonly T[], measure: (subject: T) => Promise<number>): Promise<number[][]> {
+  const figures = subjects.map((): number[] => []);
+  for (let round = 0; round < ROUNDS; round++) {
+    for (const [i, subject] of subjects.entries()) figures[i]?.push(await measure(subject));
   }
+  return figures;
 }
 
-function medianOf(runs: Runs, name: string, figure: keyof Figures): number {
-  return median((runs.get(name) ?? []).map((one) => one[figure]));
+function besideBare(figures: readonly number[][], index: number): string[] {
+  const [bare = [], own = []] = [figures[0], figures[index]];
+  const ratios = own.map((figure, round) => figure / (bare[round] as number));
+  const at = (share: number): string => `${percentile(ratios, share).toFixed(2)}×`;
+  return [median(own).toFixed(0), at(0.5), `${at(0.25)} to ${at(0.75)}`];
 }
 
-function besideBare(runs: Runs, name: string, figure: keyof Figures): string {
-  const value = medianOf(runs, name, figure);
-  return `${value.toFixed(0)} (${(value / medianOf(runs, BARE, figure)).toFixed(2)}×)`;
-}
-
-/** Runs the shipped bundle and a bare handler that is bundled the same way, in turns. */
-async function measure(rounds: number, calls: number): Promise<Runs> {
+/** A bare handler that is bundled the same way comes first, and then the shipped bundle. */
+async function withSubjects(work: (subjects: readonly Subject[]) => Promise<void>): Promise<void> {
   const table = await benchTable();
   const scratch = mkdtempSync(join(tmpdir(), 'bench-'));
+  const subject = (name: string, bundle: string, routes: number, tenants: number): Subject => ({
+    name,
+    start: (warmUp) => startInstance({ bundle, routes, tenants, warmUp }, table.tableName),
+  });
+  // Otherwise records would expire while the other subjects have their turns.
+  const ours = (name: string, routes: number, tenants: number): Subject =>
+    subject(name, stage(scratch, routes, { recordCacheMs: HOUR_MS }), routes, tenants);
   try {
     const admin = new TenantAdmin(table);
     for (let i = 0; i < 10 * TENANTS; i++)
       await admin.issueKey({ tenantId: `tenant-${i}`, key: `benchmark-api-key-${i}` });
-    const ours = (name: string, routes: number, tenants: number): Subject => ({
-      name,
-      bundle: stage(scratch, routes),
-      routes,
-      tenants,
-    });
-    const subjects = [
-      { name: BARE, bundle: bundleBare(scratch), routes: ROUTES, tenants: TENANTS },
+    await work([
+      subject('Bare handler', bundleBare(scratch), ROUTES, TENANTS),
       ours(`Authorizer: ${ROUTES} routes, ${TENANTS} tenants`, ROUTES, TENANTS),
       ours('10 times the routes', 10 * ROUTES, TENANTS),
       ours('10 times the tenants', ROUTES, 10 * TENANTS),
-    ];
-    const warmUp = Math.floor(calls * WARM_UP_SHARE);
-    const runs: Runs = new Map(subjects.map(({ name }) => [name, []]));
-    for (let round = 0; round < rounds; round++) {
-      for (const subject of subjects)
-        runs.get(subject.name)?.push(await runInstance({ ...subject, warmUp, calls: calls - warmUp }, table.tableName));
-    }
-    return runs;
+    ]);
   } finally {
     rmSync(scratch, { recursive: true });
     await table.drop();

@@ -11,7 +11,7 @@ import { ASSUMED_DURATION_MS } from '../cli/simulate/simulate';
 import { USED_HEADER } from '../core/http/used-header';
 import { TenantAdmin } from '../runtime';
 import { benchTable } from './engine';
-import { runInstance, stage } from './instance';
+import { stage, startInstance } from './instance';
 import { startTable } from './report';
 
 const [ROUTES, TENANTS, WARM_UP] = [30, 1, 2000];
@@ -52,14 +52,14 @@ export async function compareDoors(): Promise<void> {
         const backend = door === 'proxy' ? { endpoint, ms, ...more } : undefined;
         // The authorizer has ended before the backend begins, so that time does not bear on it.
         const run = {
-          bundle: stage(scratch, ROUTES, door),
+          bundle: stage(scratch, ROUTES, { door }),
           routes: ROUTES,
           tenants: TENANTS,
           warmUp: WARM_UP,
-          calls: backend ? calls : WARM_UP,
           backend,
         };
-        const { wallMs, cpuMicros } = await runInstance(run, table.tableName);
+        const instance = await startInstance(run, table.tableName);
+        const { wallMs, cpuMicros } = await instance.serve(backend ? calls : WARM_UP).finally(instance.stop);
         const billedMs = writes * ASSUMED_DURATION_MS + (backend?.ms ?? 0);
         const dollars =
           PRICES.invocations + writes * PRICES.writeUnits + (memoryMb / 1024) * (billedMs / 1000) * PRICES.armGbSeconds;

@@ -14,12 +14,19 @@ import { METRICS_DEFAULTS } from '../core/policy/metrics';
 import { quota, tokenBucket } from '../runtime';
 import { endpoint } from './engine';
 
-export interface Figures {
-  readonly coldMs: number;
+export interface WarmFigures {
   readonly cpuMicros: number;
-  /** The median time of a warm request. */
+  /** The median time of a request. */
   readonly wallMs: number;
-  readonly heapMb: number;
+}
+
+/** A bundle in a process of its own, as one Lambda instance. */
+export interface Instance {
+  /** Loading the bundle and answering one request. */
+  readonly coldMs: number;
+  serve(calls: number): Promise<WarmFigures>;
+  heapMb(): Promise<number>;
+  stop(): Promise<void>;
 }
 
 /** What `invoke.cjs` is told. */
@@ -28,7 +35,6 @@ export interface Run {
   readonly routes: number;
   readonly tenants: number;
   readonly warmUp: number;
-  readonly calls: number;
   /** For a proxy: how long its backend takes once the warm-up is over, and what it reports in `X-Limiter-Used`. */
   readonly backend?: { readonly endpoint: string; readonly ms: number; readonly used?: string };
 }
@@ -42,28 +48,42 @@ export function instanceEnvironment(tableName: string): NodeJS.ProcessEnv {
   };
 }
 
-/** Runs a bundle in a process of its own, as one Lambda instance. */
-export async function runInstance(run: Run, tableName: string): Promise<Figures> {
+/** Resolves once the instance has had its warm-up. */
+export async function startInstance(run: Run, tableName: string): Promise<Instance> {
   const child = fork(join(__dirname, 'invoke.cjs'), [JSON.stringify(run)], {
     env: { ...instanceEnvironment(tableName), AWS_ENDPOINT_URL_LAMBDA: run.backend?.endpoint },
     execArgv: ['--expose-gc'],
     stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
   });
-  let figures: Figures | undefined;
-  child.on('message', (message: Figures) => {
-    figures = message;
-  });
-  await once(child, 'close');
-  if (figures === undefined) throw new Error(`${run.bundle} failed.`);
-  return figures;
+  const exited = once(child, 'exit');
+  const reply = async <T>(question?: { calls?: number }): Promise<T> => {
+    if (question) child.send(question);
+    const failure = exited.then(() => Promise.reject(new Error(`${run.bundle} failed.`)));
+    return (await Promise.race([once(child, 'message'), failure]))[0];
+  };
+  return {
+    coldMs: await reply(),
+    serve: (calls) => reply({ calls }),
+    heapMb: () => reply({}),
+    async stop() {
+      child.disconnect();
+      await exited;
+    },
+  };
 }
 
-/** An asset as the construct makes it: API keys, a bucket and a quota, and a rule for each route, and a bucket for each `further` subject. */
+interface Staging {
+  readonly door?: Enforcement;
+  /** Subjects beside the tenant, each with a bucket. */
+  readonly further?: readonly Subject[];
+  readonly recordCacheMs?: number;
+}
+
+/** An asset as the construct makes it: API keys, a bucket and a quota, and a rule for each route. */
 export function stage(
   scratch: string,
   routes: number,
-  door: Enforcement = 'authorizer',
-  further: readonly Subject[] = [],
+  { door = 'authorizer', further = [], recordCacheMs = POLICY_DEFAULTS.recordCacheMs }: Staging = {},
 ): string {
   const patterns = Array.from({ length: routes }, (_, i) => `GET /r${i}/{id}`);
   const burst = tokenBucket({ capacity: 10_000, refill: 1000 });
@@ -76,6 +96,7 @@ export function stage(
     version: 1,
     metrics: METRICS_DEFAULTS,
     storeTimeoutMs: 5000,
+    recordCacheMs,
     identities: [{ kind: 'apiKey', header: 'x-api-key' }],
     limits: Object.fromEntries(further.map((by) => [by, { ...burst, by }])),
     plans: { standard: { limits } },

@@ -75,7 +75,7 @@ async function measure(
   const [table, meter] = [await benchTable(), await startMeter(addedMs)];
   const scratch = mkdtempSync(join(tmpdir(), 'bench-'));
   const env = { ...instanceEnvironment(table.tableName), AWS_ENDPOINT_URL: meter.endpoint };
-  const bundle = stage(scratch, 1, 'authorizer', further);
+  const bundle = stage(scratch, 1, { further });
   const fleet = Array.from({ length: FLEET }, () =>
     fork(join(__dirname, 'serve.cjs'), [bundle], { env, execArgv: [], stdio: ['ignore', 'ignore', 'inherit', 'ipc'] }),
   );
