@@ -3,7 +3,7 @@ import { POLICY_FILE, TABLE_NAME_VARIABLE } from '../../core/policy';
 import { logUsage } from '../limiter/usage-incident';
 import { loadPolicy, requiredVariable } from '../load-policy';
 import { createReporter } from '../metrics/reporter';
-import { leanClient } from '../stores/dynamodb/send-once';
+import { leanClient } from '../stores/dynamodb/lean-client';
 import type { InstanceOptions, StoreFactory } from './api-instance';
 
 /** What the authorizer or a proxy finds beside its bundle and in its environment, when Lambda loads it. */

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { delegate } from '../../engine/identities/delegate';
-import { leanClient } from '../../engine/stores/dynamodb/send-once';
+import { leanClient } from '../../engine/stores/dynamodb/lean-client';
 import { DynamoDbStore, tokenBucket } from '../../runtime';
 import { startDynamoDb } from '../support/dynamodb';
 import { startFaultProxy } from '../support/fault-proxy';

@@ -1,9 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { DynamoDBClient, type GetItemCommand, type UpdateItemCommand } from '@aws-sdk/client-dynamodb';
+import {
+  type DynamoDBClient,
+  GetItemCommand,
+  type GetItemCommandInput,
+  UpdateItemCommand,
+} from '@aws-sdk/client-dynamodb';
 import { closeIdleConnections } from '../../idle-connections';
 
 /** How long a call goes on after its request gave up, so that a slow handshake serves the next request. */
-const LINGER_MS = 5000;
+export const LINGER_MS = 5000;
 /** Few, because calls that hang must not fill the client's pool of connections. */
 export const MAX_LINGERING = 2;
 /** How long the next call waits for a lingering one, rather than begin another handshake. */
@@ -14,26 +19,20 @@ interface Lingering {
   latest?: Promise<unknown>;
 }
 
-const leanClients = new WeakSet<DynamoDBClient>();
+type Operation = 'GetItem' | 'UpdateItem';
+
+/** Makes one call, and fails as the SDK would. */
+export type Post = (operation: Operation, input: GetItemCommandInput) => Promise<unknown>;
+
+/** Errors that a wrong clock causes, or a freeze between signing and sending. Such a call changed nothing. */
+export const SIGNATURE_REFUSED = /Signature|Skew|RequestExpired/;
+
+/** For the clients that `leanClient` has made. */
+export const shortcuts = new WeakMap<DynamoDBClient, Post>();
 const lingering = new WeakMap<DynamoDBClient, Lingering>();
 
 /** Takes the place of the SDK's retries. The signer finds its own place in the pipeline by this name. */
 const NO_RETRIES = { name: 'retryMiddleware', step: 'finalizeRequest', priority: 'high', override: true } as const;
-
-/**
- * A client for the authorizer alone. It builds its pipeline once instead of for every call. The SDK does that only for
- * calls without an abort signal, so a timeout closes hung connections instead.
- */
-export function leanClient(timeoutMs: number): DynamoDBClient {
-  const client = new DynamoDBClient({
-    cacheMiddleware: true,
-    requestHandler: { requestTimeout: timeoutMs + LINGER_MS, throwOnRequestTimeout: true },
-  });
-  for (const name of ['getUserAgentMiddleware', 'loggerMiddleware']) client.middlewareStack.remove(name);
-  client.middlewareStack.add((next) => next, NO_RETRIES);
-  leanClients.add(client);
-  return client;
-}
 
 /**
  * The SDK repeats a write whose reply was lost, which would charge twice, and waits between attempts, which would
@@ -41,31 +40,36 @@ export function leanClient(timeoutMs: number): DynamoDBClient {
  */
 export async function sendOnce<Output>(
   client: DynamoDBClient,
-  given: GetItemCommand | UpdateItemCommand,
+  operation: Operation,
+  input: GetItemCommandInput,
   signal: AbortSignal,
 ): Promise<Output> {
-  const command = given as GetItemCommand;
-  if (!leanClients.has(client)) command.middlewareStack.add((next) => next, NO_RETRIES);
   const state = lingering.get(client);
   if (state?.latest) {
     await Promise.race([state.latest, sleep(HANDOVER_MS)]);
     state.latest = undefined;
   }
   try {
-    return (await send(client, command, signal)) as Output;
+    return (await send(client, operation, input, signal)) as Output;
   } catch (error) {
     // The signature was refused, so nothing was written, and the signer has now learnt the server's time.
     if (!(error as { $metadata?: { clockSkewCorrected?: boolean } }).$metadata?.clockSkewCorrected) throw error;
-    if (!/Signature|Skew|Expired/.test((error as Error).name)) throw error;
-    return (await send(client, command, signal)) as Output;
+    if (!SIGNATURE_REFUSED.test((error as Error).name)) throw error;
+    return (await send(client, operation, input, signal)) as Output;
   }
 }
 
-async function send(client: DynamoDBClient, command: GetItemCommand, signal: AbortSignal): Promise<unknown> {
+async function send(
+  client: DynamoDBClient,
+  operation: Operation,
+  input: GetItemCommandInput,
+  signal: AbortSignal,
+): Promise<unknown> {
   signal.throwIfAborted();
   closeIdleConnections(client);
-  const own = leanClients.has(client) ? undefined : new AbortController();
-  const sent = own ? client.send(command, { abortSignal: own.signal }) : client.send(command);
+  const post = shortcuts.get(client);
+  const own = post ? undefined : new AbortController();
+  const sent = post?.(operation, input) ?? client.send(commandFor(operation, input), { abortSignal: own?.signal });
   const giveUp = (): void => linger(client, sent, own);
   signal.addEventListener('abort', giveUp);
   try {
@@ -73,6 +77,14 @@ async function send(client: DynamoDBClient, command: GetItemCommand, signal: Abo
   } finally {
     signal.removeEventListener('abort', giveUp);
   }
+}
+
+function commandFor(operation: Operation, input: GetItemCommandInput): GetItemCommand {
+  const command = (
+    operation === 'GetItem' ? new GetItemCommand(input) : new UpdateItemCommand(input)
+  ) as GetItemCommand;
+  command.middlewareStack.add((next) => next, NO_RETRIES);
+  return command;
 }
 
 function linger(client: DynamoDBClient, sent: Promise<unknown>, own: AbortController | undefined): void {

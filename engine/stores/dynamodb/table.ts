@@ -1,9 +1,8 @@
-import {
-  type DynamoDBClient,
-  GetItemCommand,
-  type GetItemCommandOutput,
-  UpdateItemCommand,
-  type UpdateItemCommandOutput,
+import type {
+  DynamoDBClient,
+  GetItemCommandOutput,
+  UpdateItemCommandInput,
+  UpdateItemCommandOutput,
 } from '@aws-sdk/client-dynamodb';
 import { PARTITION_KEY } from '../../../core/policy/table-keys';
 import { storeErrorOf } from '../../aws-errors';
@@ -41,22 +40,23 @@ export class Table {
   }
 
   async get(key: string, { consistent, signal }: ReadOptions): Promise<Attributes | undefined> {
-    const command = new GetItemCommand({ ...this.locate(key), ConsistentRead: consistent });
-    const output = await sendOnce<GetItemCommandOutput>(this.client, command, signal).catch((error: ServiceError) =>
-      this.rethrow(error),
+    const input = { TableName: this.tableName, Key: keyOf(key), ConsistentRead: consistent };
+    const output = await sendOnce<GetItemCommandOutput>(this.client, 'GetItem', input, signal).catch(
+      (error: ServiceError) => this.rethrow(error),
     );
     return output.Item;
   }
 
   async write(key: string, update: Update, signal: AbortSignal): Promise<WriteResult> {
-    const command = new UpdateItemCommand({
-      ...this.locate(key),
-      ...update.expressions(),
+    const input: UpdateItemCommandInput = {
+      TableName: this.tableName,
+      Key: keyOf(key),
       ReturnValues: 'ALL_NEW',
       ReturnValuesOnConditionCheckFailure: 'ALL_OLD',
-    });
+      ...update.expressions(),
+    };
     try {
-      const output = await sendOnce<UpdateItemCommandOutput>(this.client, command, signal);
+      const output = await sendOnce<UpdateItemCommandOutput>(this.client, 'UpdateItem', input, signal);
       return { written: true, item: output.Attributes };
     } catch (error) {
       const failure = error as ServiceError;
@@ -64,10 +64,6 @@ export class Table {
         ? { written: false, item: failure.Item }
         : this.rethrow(failure);
     }
-  }
-
-  private locate(key: string): { TableName: string; Key: Attributes } {
-    return { TableName: this.tableName, Key: { [PARTITION_KEY]: { S: key } } };
   }
 
   private rethrow(cause: ServiceError): never {
@@ -80,4 +76,8 @@ export class Table {
     }
     throw storeErrorOf(cause);
   }
+}
+
+function keyOf(key: string): Attributes {
+  return { [PARTITION_KEY]: { S: key } };
 }
