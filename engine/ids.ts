@@ -6,9 +6,21 @@ const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d+(?:\.\d+)?(?:[eE][+-]?\d
 export function parseKeepingDigits(json: string): unknown {
   // Parsed first in any case, since the pattern takes linear time only on valid JSON.
   const parsed: unknown = JSON.parse(json);
-  if (!/\d{16}/.test(json)) return parsed;
+  if (!someLostDigits(parsed)) return parsed;
   const isTooLong = (token: string): boolean => /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token));
   return JSON.parse(json.replace(STRING_OR_NUMBER, (token) => (isTooLong(token) ? `"${token}"` : token)));
+}
+
+function someLostDigits(parsed: unknown): boolean {
+  // Not recursive, since JSON may be nested deeper than the stack.
+  const containers = [[parsed]] as object[];
+  for (const container of containers) {
+    for (const value of Object.values(container)) {
+      if (hasLostDigits(value)) return true;
+      if (typeof value === 'object' && value !== null) containers.push(value);
+    }
+  }
+  return false;
 }
 
 /** Whether the value is a number so large that several ids share it. */

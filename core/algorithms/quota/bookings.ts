@@ -36,14 +36,13 @@ export function take(limit: Quota, state: QuotaState, charge: Debit): QuotaState
       ? statementOf(limit, state, start, now)
       : statementOf(limit, state, entry?.key ?? windowAt(state.spec, chargedAt).start, chargedAt);
   const drawn = draw(limit, left, cost);
-  const add = (row: Row): Row => ({
-    ...withDrawn(row, drawn, 1),
-    lastCharge: { plan, allowance: limit.limit },
-    ...(limit.leased && { leased: true }),
-  });
-  const isOwn = windowSpecOf(limit) === state.spec && (limit.changedAt ?? 0) > (state.changedAt ?? 0);
+  const lastCharge = { plan, allowance: limit.limit };
+  const notes = limit.leased ? { lastCharge, leased: true } : { lastCharge };
+  const add = (row: Row): Row => Object.assign(withDrawn(row, drawn, 1), notes);
+  const isOwn = (limit.changedAt ?? 0) > (state.changedAt ?? 0) && windowSpecOf(limit) === state.spec;
   const paid = withCreditsSpent(state, drawn.credits);
-  const turned = { ...withoutExpired(paid, start), latest: start, ...(isOwn && { changedAt: limit.changedAt }) };
+  const dated = isOwn ? { ...paid, changedAt: limit.changedAt } : paid;
+  const turned = start === state.latest ? dated : { ...withoutExpired(dated, start), latest: start };
   if (isOpen) return withRow(turned, start, add);
 
   const refund = { cost, now, chargedAt };
