@@ -11,6 +11,6 @@ const MAX_PLAIN_LENGTH = 256;
  * would not survive as UTF-8. Different texts never give the same result.
  */
 export function keySuffix(text: string): string {
-  if (text.length <= MAX_PLAIN_LENGTH && !/\p{Surrogate}/u.test(text)) return `#${text}`;
+  if (text.length <= MAX_PLAIN_LENGTH && text.isWellFormed()) return `#${text}`;
   return `~${sha256(Buffer.from(text, 'utf16le'))}`;
 }

@@ -1,6 +1,6 @@
 import { POLICY_DEFAULTS } from '../../core/policy';
 import { quote } from '../../core/validate';
-import type { Watch } from '../limiter/limiter';
+import type { Watch } from '../limiter/decider';
 import { AdminTable } from '../stores/dynamodb/admin-table';
 import { gatewayStore } from '../stores/gateway-store';
 import type { ReadOptions, Store } from '../stores/store';

@@ -101,7 +101,8 @@ function consult(
   charges: readonly KeyCharge[],
   now: number,
 ): { refusals: KeyResult[]; toRead: KeyCharge[] } {
-  const [refusals, toRead]: [KeyResult[], KeyCharge[]] = [[], []];
+  const refusals: KeyResult[] = [];
+  const toRead: KeyCharge[] = [];
   for (const charge of charges) {
     const advice = advise(counters, charge, now);
     if (advice === 'read') toRead.push(charge);
@@ -153,26 +154,16 @@ async function consume(
   if (charge.cost === 0) return unwritten(counters, charge, true);
   const lease = counters.leases.of(charge);
   try {
-    return await (lease
-      ? chargeLeased(counters, lease, charge, context)
-      : chargeExactly(counters, charge, context, wasRead));
+    if (lease) return await chargeLeased(counters, lease, charge, context);
+    const change = consuming(charge, context.now);
+    const readShowedRoom = wasRead && assess(change, cached(counters, charge)).applied;
+    const { applied, snapshot } = await counters.update(charge, change, context);
+    counters.cache.remember(charge, snapshot, context.now, !applied);
+    // Another instance took the room. In a flood, most writes would end like this one.
+    return readShowedRoom && !applied ? counters.cache.backOff(charge, context.now) : { charge, snapshot, applied };
   } catch (error) {
     return backOffIfBusy(counters, error, charge, context);
   }
-}
-
-async function chargeExactly(
-  counters: Counters,
-  charge: KeyCharge,
-  context: DecisionContext,
-  wasRead: boolean,
-): Promise<KeyResult> {
-  const change = consuming(charge, context.now);
-  const readShowedRoom = wasRead && assess(change, cached(counters, charge)).applied;
-  const { applied, snapshot } = await counters.update(charge, change, context);
-  counters.cache.remember(charge, snapshot, context.now, !applied);
-  // Another instance took the room. In a flood, most writes would end like this one.
-  return readShowedRoom && !applied ? counters.cache.backOff(charge, context.now) : { charge, snapshot, applied };
 }
 
 async function chargeLeased(

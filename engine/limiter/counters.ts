@@ -24,7 +24,7 @@ export class Counters {
     private readonly random: () => number,
     private readonly report: ReportUsage,
   ) {
-    this.shared = new SharedWrites(cache, this.write.bind(this));
+    this.shared = new SharedWrites(cache, async (...call) => this.inspected(await this.write(...call)));
   }
 
   get isAnswering(): boolean {
@@ -42,7 +42,7 @@ export class Counters {
 
   /** Any change that cannot be refused. */
   async apply(charge: KeyCharge, change: Change, context: DecisionContext): Promise<KeyResult> {
-    const { snapshot } = await this.update(charge, change, context);
+    const { snapshot } = this.inspected(await this.write(charge, change, context));
     this.cache.replace(charge, snapshot, context.now);
     if (change.operation === 'reset') this.leases.drop(charge);
     this.reportDropped(charge, change, snapshot);
@@ -70,12 +70,11 @@ export class Counters {
 
   /** A charge that finds another of its key under way may share a write with those that arrive with it. */
   async update(charge: KeyCharge, change: Change, context: DecisionContext): Promise<UpdateResult> {
-    if (change.operation !== 'consume') return this.write(charge, change, context);
     const others = this.underWay(charge);
     this.charging.set(charge.id, others + 1);
     try {
       const sharing = others > 0 && this.store.sharesWrites ? this.shared.join(charge, context) : undefined;
-      return (sharing && (await sharing)) ?? (await this.write(charge, change, context));
+      return (sharing && (await sharing)) ?? this.inspected(await this.write(charge, change, context));
     } finally {
       const left = this.underWay(charge) - 1;
       if (left > 0) this.charging.set(charge.id, left);
@@ -83,12 +82,15 @@ export class Counters {
     }
   }
 
-  private async write(charge: KeyCharge, change: Change, context: DecisionContext): Promise<UpdateResult> {
+  private write(charge: KeyCharge, change: Change, context: DecisionContext): Promise<UpdateResult> {
     const kind = change.operation === 'consume' ? 'charge' : onlyFreesSlots(change) ? 'release' : 'settlement';
     const write: Work<UpdateResult> = (call) =>
       this.store.update(charge.address, change, new WriteOptions(call, this.cache.known(charge), this.random));
     const work = charge.counters.some(({ limit }) => isBilled(limit)) ? this.watched(charge, write, context) : write;
-    const outcome = await this.calls.call({ kind, key: charge.id, deadline: context.deadline }, work);
+    return this.calls.call({ kind, key: charge.id, deadline: context.deadline }, work);
+  }
+
+  private inspected(outcome: UpdateResult): UpdateResult {
     if (outcome.evictionRisk !== undefined) this.report({ metric: 'EvictionRisk', reason: outcome.evictionRisk });
     return outcome;
   }

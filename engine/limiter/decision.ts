@@ -79,6 +79,13 @@ export function statusesOf({ charge, snapshot, applied, backOffMs = 0 }: KeyResu
   return statuses.map((status) => (status === tightest ? backingOff : status));
 }
 
+export function statusesOfAll(results: readonly KeyResult[], now: number): LimitStatus[] {
+  // `flatMap` is slow, and most requests have one key.
+  return results.length === 1
+    ? statusesOf(results[0] as KeyResult, now)
+    : results.flatMap((result) => statusesOf(result, now));
+}
+
 // These two run for every request, and spelling the fields out is several times faster than spreading them.
 function statusOf(charge: KeyCharge, step: Step, applied: boolean, now: number): LimitStatus {
   const { address } = charge;
@@ -122,7 +129,7 @@ function statusOf(charge: KeyCharge, step: Step, applied: boolean, now: number):
 }
 
 export function decisionOf(limits: readonly LimitStatus[], storeError?: Error, holder?: string): Decision {
-  const enforced = limits.filter((status) => !status.shadow);
+  const enforced = limits.some(isShadow) ? limits.filter((status) => !isShadow(status)) : limits;
   const binding = mostBinding(enforced.length > 0 ? enforced : limits);
   const allowed = binding.shadow || binding.retryAfterMs === 0;
   return {
@@ -146,6 +153,10 @@ export function decisionOf(limits: readonly LimitStatus[], storeError?: Error, h
     holder,
     storeError,
   };
+}
+
+function isShadow({ shadow }: LimitStatus): boolean {
+  return shadow;
 }
 
 function mostBinding(statuses: readonly LimitStatus[]): LimitStatus {

@@ -102,11 +102,13 @@ export function keyChargesOf(requests: readonly LimitRequest[], reading: Reading
 /** A counter with its amount spelt out. */
 type Due = Counter & { readonly cost: number };
 
-// These run for every request, so they use loops in place of array methods and spreading.
-function inMode(all: readonly Due[], mode: (typeof MODES)[number]): Due[] {
-  const counters: Due[] = [];
-  for (const counter of all) if (modeOf(counter.limit) === mode) counters.push(counter);
-  return counters;
+const NONE: readonly Due[] = [];
+
+// These run for every request, so they spread nothing and make few lists.
+function inMode(all: readonly Due[], mode: (typeof MODES)[number]): readonly Due[] {
+  let count = 0;
+  for (const { limit } of all) if (modeOf(limit) === mode) count++;
+  return count === all.length ? all : count === 0 ? NONE : all.filter(({ limit }) => modeOf(limit) === mode);
 }
 
 function highestOf(counters: readonly Due[]): number {
@@ -117,11 +119,13 @@ function highestOf(counters: readonly Due[]): number {
 
 /** The counters as a charge of `highest` holds them. */
 function against(counters: readonly Due[], highest: number): Counter[] {
-  const own: Counter[] = [];
-  for (const { reserved, id, name, limit, cost } of counters) {
-    own.push({ reserved, id, name, limit, cost: cost === highest ? undefined : cost });
-  }
-  return own;
+  return counters.map(({ reserved, id, name, limit, cost }) => ({
+    reserved,
+    id,
+    name,
+    limit,
+    cost: cost === highest ? undefined : cost,
+  }));
 }
 
 function modeOf({ shadow, keepsCounter }: Limit): (typeof MODES)[number] {
@@ -136,18 +140,18 @@ function countersDue(request: LimitRequest, { store, amountOf }: Reading): Due[]
     request.units === undefined
       ? undefined
       : validUnits('"units"', request.units, unitsOf(Object.values(request.limits)));
-  const counters: Due[] = [];
-  let hasIdle = false;
-  for (const { id, name, limit } of all) {
+  const counters = all.map(({ id, name, limit }): Due => {
     requireKept(store, name, limit);
     const asked = amountFor(limit, { cost, units }) ?? 0;
-    const amount = amountOf?.(limit) ?? asked;
-    hasIdle ||= amount === 0;
-    counters.push({ reserved: amountOf && asked, id, name, limit, cost: amount });
-  }
-  const due = hasIdle ? counters.filter((counter) => counter.cost !== 0) : counters;
+    return { reserved: amountOf && asked, id, name, limit, cost: amountOf?.(limit) ?? asked };
+  });
+  const due = counters.some(isIdle) ? counters.filter((counter) => !isIdle(counter)) : counters;
   if (due.length > MAX_LIMITS_PER_KEY && !amountOf) throw wrongCount(due.length);
   return due.length > 0 ? due : counters;
+}
+
+function isIdle({ cost }: Due): boolean {
+  return cost === 0;
 }
 
 /** Throws if the limit has something that the store would ignore. */

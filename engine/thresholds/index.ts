@@ -5,7 +5,7 @@ import { KEY_SPACES, TTL_ATTRIBUTE } from '../../core/policy/table-keys';
 import type { QuotaThresholdDetail } from '../../core/policy/thresholds';
 import { sha256 } from '../digest';
 import { Deadline } from '../limiter/deadline';
-import type { Watch } from '../limiter/limiter';
+import type { Watch } from '../limiter/decider';
 import { type ReportUsage, safely } from '../limiter/usage-incident';
 import { ttlFor } from '../stores/dynamodb/plan-write';
 import { Table } from '../stores/dynamodb/table';

@@ -1,5 +1,5 @@
 import { type BucketLimit, type BucketState, ticksOf, usedTicksAllowed } from '../../../core/algorithms/bucket';
-import { DAY_MS } from '../../../core/algorithms/calendar';
+import { DAY_MS, remember } from '../../../core/algorithms/calendar';
 import { type Format, words } from './format';
 
 /**
@@ -31,12 +31,12 @@ export const bucketFormat: Format<BucketState, BucketLimit> = {
   body: (state) => split(state.fullAt, state).join(' '),
 
   decode({ settings, conversion, body }) {
-    const [tokens = '', perMs = '', capacity] = words(settings);
+    const { rate, capacity } = knownSettings.get(settings) ?? remember(knownSettings, settings, settingsOf(settings));
     const [ms = 0, ticks = 0] = words(body);
-    const [at, forgiven] = words(conversion);
-    const rate = { tokens: BigInt(tokens), perMs: BigInt(perMs) };
-    const state = { rate, capacity: Number(capacity), fullAt: BigInt(ms) * rate.tokens + BigInt(ticks) };
-    return forgiven === undefined ? state : { ...state, conversion: { at: Number(at), forgiven: BigInt(forgiven) } };
+    const state = { rate, capacity, fullAt: BigInt(ms) * rate.tokens + BigInt(ticks) };
+    if (conversion === '') return state;
+    const [at, forgiven = ''] = words(conversion);
+    return { ...state, conversion: { at: Number(at), forgiven: BigInt(forgiven) } };
   },
 
   numbers(limit, state, { cost }) {
@@ -48,6 +48,15 @@ export const bucketFormat: Format<BucketState, BucketLimit> = {
   mattersUntil: (state) =>
     Math.max(Number(split(state.fullAt, state)[0]) + 1, state.conversion?.forgiven ? state.conversion.at + DAY_MS : 0),
 };
+
+type Settings = Pick<BucketState, 'rate' | 'capacity'>;
+
+const knownSettings = new Map<string, Settings>();
+
+function settingsOf(text: string): Settings {
+  const [tokens = '', perMs = '', capacity] = words(text);
+  return { rate: { tokens: BigInt(tokens), perMs: BigInt(perMs) }, capacity: Number(capacity) };
+}
 
 /** Whole milliseconds, rounded down, and the ticks left over. */
 function split(ticks: bigint, { rate }: BucketState): [bigint, bigint] {

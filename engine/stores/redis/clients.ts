@@ -36,7 +36,7 @@ export function scriptRunner(client: IoRedisClient | NodeRedisClient): RunScript
 }
 
 /** Beyond this, what has gathered is sent, so that the server works on it while the next commands are prepared. */
-const GATHERED_BYTES = 2048;
+const GATHERED_BYTES = 4096;
 
 /** ioredis makes a system call for each command, which is half its cost. Those of one tick can share one. */
 function gatherWrites({ stream }: IoRedisSettings): void {

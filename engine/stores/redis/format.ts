@@ -32,5 +32,17 @@ export interface Format<S extends State = State, L extends Limit = Limit> {
 }
 
 export function words(text: string): string[] {
-  return text === '' ? [] : text.split(' ');
+  return text === '' ? [] : partsOf(text, ' ', 0, text.length);
+}
+
+/** What `slice` and `split` give. On such short texts, `split` spends most of its time leaving JavaScript. */
+export function partsOf(text: string, separator: string, from: number, end: number): string[] {
+  const parts: string[] = [];
+  for (let start = from; start <= end; ) {
+    const found = text.indexOf(separator, start);
+    const to = found < 0 || found > end ? end : found;
+    parts.push(text.slice(start, to));
+    start = to + 1;
+  }
+  return parts;
 }

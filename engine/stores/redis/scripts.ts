@@ -33,21 +33,18 @@ export const READ_ALL = script(`return redis.call('HGETALL', KEYS[1])`);
  * Redis evicts keys that have an expiry, under most policies. So a key with a quota has none, if `lasts`. It comes
  * after the other writes, since a script that has begun to write is no longer held to the memory limit.
  */
-const LAST = `local function makeLast(text)
-    return lasts and string.find(text, '.q|', 1, true) and type(redis.pcall('PERSIST', KEYS[1])) == 'number'
-  end`;
+const MAKE_LAST = `lasts and string.find(text, '.q|', 1, true) and type(redis.pcall('PERSIST', KEYS[1])) == 'number'`;
 
 /** Takes the text that must be there, the one that replaces it, how long to keep it, `lasts`, and fields with values. */
 export const SWAP = script(`${LOAD}
   if live ~= ARGV[1] then return '${REPLY.outdated}' .. live end
-  local lasts = ARGV[4] == 'true'
-  ${LAST}
-  redis.call('HSET', KEYS[1], 'live', ARGV[2])
+  local text, lasts = ARGV[2], ARGV[4] == 'true'
+  redis.call('HSET', KEYS[1], 'live', text)
   for i = 5, #ARGV, 2 do
     if ARGV[i + 1] == '' then redis.call('HDEL', KEYS[1], ARGV[i]) else redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1]) end
   end
-  if not makeLast(ARGV[2]) then redis.call('PEXPIRE', KEYS[1], ARGV[3]) end
-  return '${REPLY.applied}' .. ARGV[2]`);
+  if not (${MAKE_LAST}) then redis.call('PEXPIRE', KEYS[1], ARGV[3]) end
+  return '${REPLY.applied}' .. text`);
 
 /** Takes the text that must be there, and has the key expire at once. */
 export const EXPIRE = script(`${LOAD} return live == ARGV[1] and redis.call('PEXPIRE', KEYS[1], 0) or 0`);
@@ -66,25 +63,23 @@ const FORGET = `
     end`;
 
 /** The eviction policy, if memory is limited, and after a space whether the key of a quota still has an expiry. */
-const INSPECT = `local function inspect(text, lasting)
+const INSPECT = `
     local info = redis.pcall('INFO', 'memory')
     if type(info) ~= 'string' then info = 'maxmemory_policy:unknown' end
     local policy = not string.find(info, 'maxmemory:0%s') and string.match(info, 'maxmemory_policy:(%S+)') or 'none'
-    return policy .. (lasts and not lasting and string.find(text, '.q|', 1, true) and ' expires' or '')
-  end`;
+    local findings = policy .. (lasts and not lasting and string.find(text, '.q|', 1, true) and ' expires' or '')`;
 
 export const POLICY = script(`local lasts = false
   ${INSPECT}
-  return inspect('')`);
+  return findings`);
 
 /** `transition`, short of conversions. It takes what `planOf` returns. Nothing is written until every counter is judged. */
 const applySource = (families: readonly string[]): string => `${LOAD}
   local change = cjson.decode(ARGV[1])
   local now, chargedAt, holder, lasts, inspects = change[1], change[2], change[3], change[4], change[5]
   local operation, cost
-  local lines, fields, forgetBefore, refused, prolong = {}, {}
-  ${LAST}
-  ${INSPECT}
+  local refused, prolong
+  ${families.includes('q') ? 'local lines, fields, forgetBefore = {}, {}' : 'local lines, fields, forgetBefore'}
   ${families.map((letter) => `local function ${letter}(body, plan, conversion) ${FORMATS[letter]?.lua} end`).join('\n')}
 
   local function withLine(text, id, line)
@@ -101,9 +96,9 @@ const applySource = (families: readonly string[]): string => `${LOAD}
     local id, settings, expected, blockMs = plan[1], plan[2], plan[3], plan[4]
     local head = '\\n' .. id .. '|'
     local from, to = string.find(live, head, 1, true)
-    local keepUntil, blockedUntil, stored, conversion, before = '0', '0', settings, '', ''
+    local keepUntil, blockedUntil, stored, conversion, before, lineEnd = '0', '0', settings, '', ''
     if from then
-      keepUntil, blockedUntil, stored, conversion, before = string.match(live, '^(%d+)|(%d+)|([^|]*)|([^|]*)|([^\\n]*)', to + 1)
+      keepUntil, blockedUntil, stored, conversion, before, lineEnd = string.match(live, '^(%d+)|(%d+)|([^|]*)|([^|]*)|([^\\n]*)()', to + 1)
     end
     if expected and (stored ~= settings or (expected ~= true and not (from and conversion == expected))) then
       return '${REPLY.outdated}' .. live
@@ -129,16 +124,16 @@ const applySource = (families: readonly string[]): string => `${LOAD}
       keepUntil, prolong = string.format('%d', mattersUntil + ${2 * GRACE_MS}), true
     end
     local line = head .. keepUntil .. '|' .. blockedUntil .. '|' .. stored .. '|' .. conversion .. '|' .. body
-    ifApplied = withLine(ifApplied, id, line)
+    ifApplied = from == 1 and lineEnd > #live and i == 6 and line or withLine(ifApplied, id, line)
   end
 
   local text, keepUntil = refused and ifRefused or ifApplied
-  if not refused then
+  if lines and not refused then
     for id, rest in pairs(lines) do text = withLine(text, id, '\\n' .. id .. '|' .. rest) end
   end
   if prolong and text ~= live then ${PROLONG}
   end
-  if not refused then
+  if fields and not refused then
     local pairsToSet = {'live', text}
     for field, value in pairs(fields) do
       pairsToSet[#pairsToSet + 1] = field
@@ -147,13 +142,16 @@ const applySource = (families: readonly string[]): string => `${LOAD}
     redis.call('HSET', KEYS[1], unpack(pairsToSet))
     if forgetBefore then ${FORGET}
     end
-  elseif text ~= live then
+  elseif text ~= live or not refused then
     redis.call('HSET', KEYS[1], 'live', text)
   end
-  local lasting = makeLast(text)
+  local lasting = ${MAKE_LAST}
   -- A span and not a moment, so that the server's clock plays no part.
   if keepUntil and not lasting then redis.call('PEXPIRE', KEYS[1], string.format('%d', keepUntil - now)) end
-  return (refused and '${REPLY.refused}' or '${REPLY.applied}') .. (inspects and inspect(text, lasting) or '') .. text`;
+  local verdict = refused and '${REPLY.refused}' or '${REPLY.applied}'
+  if not inspects then return verdict .. text end
+  ${INSPECT}
+  return verdict .. findings .. text`;
 
 const LETTERS = Object.keys(FORMATS);
 /** By the set of families, with a bit for each. */

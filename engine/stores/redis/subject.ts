@@ -4,7 +4,7 @@ import { isQuotaId, type QuotaState } from '../../../core/algorithms/quota/state
 import type { Change, Snapshot, Step } from '../../../core/algorithms/transition';
 import { bucketFormat } from './bucket-format';
 import { logFormat, slotsFormat } from './entry-formats';
-import type { Format } from './format';
+import { type Format, partsOf } from './format';
 import { type Fields, isFieldOf, quotaFormat, splitRows, termsOf, withFields, withTerms } from './quota-format';
 import { windowFormat } from './window-format';
 
@@ -24,9 +24,11 @@ const END_OF_TIME = 2 ** 52;
 
 type Line = [id: string, keepUntil: string, blockedUntil: string, settings: string, conversion: string, body: string];
 
-interface Parsed {
-  readonly line: Line;
-  state?: State;
+interface Decoded {
+  readonly id: string;
+  readonly settings: string;
+  readonly state: State;
+  readonly next?: Decoded;
 }
 
 export function formatOf(id: string): Format {
@@ -35,7 +37,8 @@ export function formatOf(id: string): Format {
 
 /** One subject's counters, as stored: for each, a line break and the fields of `Line` with `|` between them. */
 export class RedisItem implements Snapshot {
-  private parsed?: Parsed[];
+  /** An instance remembers thousands of items, so each keeps only what was asked of it. */
+  private decoded?: Decoded;
 
   /** Without `fields`, quotas have all that a decision needs, but not their notes and archived rows. */
   constructor(
@@ -53,33 +56,31 @@ export class RedisItem implements Snapshot {
   }
 
   state(id: string): State | undefined {
-    const counter = this.counter(id);
-    if (counter === undefined) return undefined;
-    counter.state ??= this.decode(counter.line);
-    return counter.state;
+    return this.counter(id)?.state;
   }
 
   counterIds(): string[] {
-    return this.counters().flatMap(({ line: [id] }) => (id.at(-2) === '.' && id.slice(-1) in FORMATS ? id : []));
+    return this.lines().flatMap(([id]) => (id.at(-2) === '.' && id.slice(-1) in FORMATS ? id : []));
   }
 
   /** When its last counter stops mattering. */
   get keepUntil(): number {
-    return Math.max(0, ...this.counters().map(({ line }) => Number(line[1])));
+    return Math.max(0, ...this.lines().map((line) => Number(line[1])));
   }
 
   /** The state, if it was written under other settings than these. */
   stateUnderOther(id: string, settings: string): State | undefined {
-    return this.counter(id)?.line[3] === settings ? undefined : this.state(id);
+    const counter = this.counter(id);
+    return counter?.settings === settings ? undefined : counter?.state;
   }
 
   blockedUntil(id: string): number | undefined {
-    return Number(this.counter(id)?.line[2]) || undefined;
+    return Number(this.line(id)?.[2]) || undefined;
   }
 
   /** The subject after a change that was worked out here. With a quota in the change, this one must be whole. */
   after({ now }: Change, steps: readonly Step[]): RedisItem {
-    const lines = new Map(this.counters().map(({ line }) => [line[0], line]));
+    const lines = new Map(this.lines().map((line) => [line[0], line]));
     const fields = new Map(this.fields);
     for (const {
       counter,
@@ -107,22 +108,33 @@ export class RedisItem implements Snapshot {
   private decode([id, , , settings, conversion, body]: Line): State {
     const state = formatOf(id).decode({ settings, conversion, body });
     if (!isQuotaId(id)) return state;
-    const terms = this.counter(ledgerName(id))?.line;
+    const terms = this.line(ledgerName(id));
     // Format version 1 converts a counter and leaves its terms behind.
     const holds = terms?.[3] === settings && terms[4] === conversion;
     const quota = holds ? withTerms(state as QuotaState, terms[5]) : (state as QuotaState);
     return this.fields ? withFields(id, quota, this.fields) : quota;
   }
 
-  private counter(id: string): Parsed | undefined {
-    return this.counters().find(({ line }) => line[0] === id);
+  private counter(id: string): Decoded | undefined {
+    for (let known = this.decoded; known; known = known.next) if (known.id === id) return known;
+    const line = this.line(id);
+    if (line === undefined) return undefined;
+    this.decoded = { id, settings: line[3], state: this.decode(line), next: this.decoded };
+    return this.decoded;
   }
 
-  private counters(): Parsed[] {
-    this.parsed ??= this.text
+  private line(id: string): Line | undefined {
+    const { text } = this;
+    const from = text.indexOf(`\n${id}|`) + 1;
+    if (from === 0) return undefined;
+    const end = text.indexOf('\n', from);
+    return partsOf(text, '|', from, end < 0 ? text.length : end) as Line;
+  }
+
+  private lines(): Line[] {
+    return this.text
       .split('\n')
       .slice(1)
-      .map((row) => ({ line: row.split('|') as Line, state: undefined }));
-    return this.parsed;
+      .map((row) => row.split('|') as Line);
   }
 }
