@@ -13,9 +13,10 @@ export function parseKeepingDigits(json: string): unknown {
 
 function someLostDigits(parsed: unknown): boolean {
   // Not recursive, since JSON may be nested deeper than the stack.
-  const containers = [[parsed]] as object[];
+  const containers: object[] = [{ parsed }];
   for (const container of containers) {
-    for (const value of Object.values(container)) {
+    for (const key in container) {
+      const value: unknown = container[key as keyof object];
       if (hasLostDigits(value)) return true;
       if (typeof value === 'object' && value !== null) containers.push(value);
     }

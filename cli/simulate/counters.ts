@@ -15,7 +15,7 @@ export interface ReplayedDecision {
 }
 
 interface ReplayedItem {
-  snapshot: MemorySnapshot;
+  readonly snapshot: MemorySnapshot;
   demands: readonly Demand[];
   /** The position in the replay after which no request can touch this item. */
   readonly neededUntil: number;
@@ -33,7 +33,6 @@ export interface CounterHooks {
   readonly retire: (demand: Demand) => void;
 }
 
-const EMPTY = new MemorySnapshot();
 const FIRST_SWEEP = 2000;
 
 /**
@@ -88,7 +87,7 @@ export class ReplayCounters {
     let item = this.items.get(charge.id);
     if (item === undefined) {
       const neededUntil = this.hooks.neededUntil(charge.counters[0]?.limit as Limit);
-      item = { snapshot: EMPTY, demands: [], neededUntil };
+      item = { snapshot: new MemorySnapshot(), demands: [], neededUntil };
       this.items.set(charge.id, item);
     }
     for (const { id, limit, cost = charge.cost } of charge.counters) {
@@ -109,12 +108,12 @@ export class ReplayCounters {
 }
 
 function store({ item, steps }: Trial): void {
-  item.snapshot = item.snapshot.after('consume', steps);
+  item.snapshot.record('consume', steps);
 }
 
 function giveBack({ charge, item }: Trial, now: number): void {
   const { steps } = transition({ ...consuming(charge, now), operation: 'refund' }, item.snapshot);
-  item.snapshot = item.snapshot.after('refund', steps);
+  item.snapshot.record('refund', steps);
 }
 
 /** Quotas in shadow mode count a request that their charge would refuse. Returns whether it has any. */
@@ -122,7 +121,7 @@ function countQuotas({ charge, item }: Trial, now: number): boolean {
   const billed = partOf(charge, 'billed');
   if (billed === undefined) return false;
   const { steps } = transition({ ...consuming(billed, now), operation: 'charge' }, item.snapshot);
-  item.snapshot = item.snapshot.after('charge', steps);
+  item.snapshot.record('charge', steps);
   return true;
 }
 

@@ -132,7 +132,8 @@ async function forEachLine(source: AsyncIterable<string>, handle: (text: string,
     if (/\S/.test(text)) handle(text, line);
   };
   for await (const chunk of source) {
-    const lines = (unfinished + chunk).split(/\r\n|\n|\r(?!$)/);
+    const block = unfinished + chunk;
+    const lines = block.split(block.includes('\r') ? /\r\n|\n|\r(?!$)/ : '\n');
     unfinished = lines.pop() as string;
     for (const text of lines) take(text);
     if (unfinished.length > MAX_LINE_LENGTH) {

@@ -17,7 +17,7 @@ import { readLogFile } from './log-file';
 import type { LogRoute, LogRouter } from './log-routes';
 import { parseLogTime, timeProblem } from './log-time';
 import { limitsOf } from './replay';
-import { Requests, TooLargeError } from './requests';
+import { type LoggedCaller, Requests, TooLargeError } from './requests';
 import type { TenantPlans } from './tenant-plans';
 
 /** Lines that were left out or fell short, with where the first one is. */
@@ -49,6 +49,8 @@ const SAMPLE_SIZE = 5000;
 const PLAIN_IPV4 = /^(([1-9]\d{0,2}|0)\.){3}([1-9]\d{0,2}|0)$/;
 /** An optional verb and origin, the path, and the query: `GET https://host/orders?a=1 HTTP/1.1` or less. An HTTP API's route has a verb of its own. */
 const TARGET = /^(?:([A-Za-z]+) +(?:[A-Z]+ +(?=\/))?)?(?:https?:\/\/[^/]*)?([^?\s]*)(?:\?(\S*))?/;
+/** Most are like this, and a test is quicker than taking one apart. */
+const BARE_PATH = /^\/[^?\s]*$/;
 
 /** Turns the entries of log files into requests, and keeps account of what it could not use. */
 export class LogLoader {
@@ -161,9 +163,9 @@ export class LogLoader {
 
   private routeOf(entry: Entry): { verb?: string; query: string; route?: number } {
     const { fields, router } = this.parts;
-    const [, resourceVerb, resource = ''] = TARGET.exec(fields.valueOf(entry, 'resource') ?? '') ?? [];
-    const target = fields.valueOf(entry, 'path') ?? fields.valueOf(entry, 'resource') ?? '';
-    const [, pathVerb, path = '', pathQuery] = TARGET.exec(target) ?? [];
+    const template = fields.valueOf(entry, 'resource') ?? '';
+    const { verb: resourceVerb, path: resource } = targetOf(template);
+    const { verb: pathVerb, path, query: pathQuery } = targetOf(fields.valueOf(entry, 'path') ?? template);
     const verb = (fields.valueOf(entry, 'method') ?? pathVerb ?? resourceVerb)?.toUpperCase();
     const query = pathQuery ?? fields.valueOf(entry, 'query')?.replace(/^\?/, '') ?? '';
     // API Gateway logs `-` for the resource of a request that no method took.
@@ -175,14 +177,10 @@ export class LogLoader {
     const address = access === 'exempt' ? undefined : this.addressOf(entry);
     if (access !== 'exempt' && address === undefined) this.lacking.ip++;
     const caller = access === 'authenticated' ? this.callerOf(file, entry, address) : undefined;
-    this.requests.add({ time, route, address, ...caller });
+    this.requests.add(time, route, address, caller);
   }
 
-  private callerOf(
-    file: string,
-    entry: Entry,
-    address: string | undefined,
-  ): Record<string, string | undefined> | undefined {
+  private callerOf(file: string, entry: Entry, address: string | undefined): LoggedCaller | undefined {
     const { fields, plans } = this.parts;
     const tenantField = this.otherTenantFields.get(file) ?? this.tenantField ?? '';
     const logged = entry[tenantField];
@@ -225,6 +223,12 @@ export class LogLoader {
     if (!this.parts.skipBadRows) throw new LocatedError(`${message}. To leave out such lines, pass --skip-bad-rows.`);
     this.badRows.add(() => message);
   }
+}
+
+function targetOf(text: string): { verb?: string; path: string; query?: string } {
+  if (BARE_PATH.test(text)) return { verb: undefined, path: text, query: undefined };
+  const [, verb, path = '', query] = TARGET.exec(text) ?? [];
+  return { verb, path, query };
 }
 
 /** Needs no file's name put before it. */

@@ -6,11 +6,14 @@ import { type KeyCharge, keyChargesOf } from '../../engine/limiter/request';
 import type { LogRoute } from './log-routes';
 import type { Requests } from './requests';
 
-const MAX_REMEMBERED = 2000;
+const MAX_REMEMBERED = 4093;
 
 /** What the authorizer would charge for each request. Callers repeat themselves, so recent answers are kept. */
 export class RequestCharges {
-  private readonly recent = new Map<string, readonly KeyCharge[]>();
+  private readonly recent = new Map<
+    number,
+    { readonly ids: readonly number[]; readonly charges: readonly KeyCharge[] }
+  >();
   /** By route: the first route that is charged alike, and whether the address matters. */
   private readonly kinds: readonly { readonly twin: number; readonly byAddress: boolean }[];
 
@@ -32,13 +35,13 @@ export class RequestCharges {
   of(row: number): readonly KeyCharge[] {
     const { tenants, users, keys, addresses, plans } = this.requests;
     const { twin, byAddress } = this.kinds[this.requests.route(row)] as (typeof this.kinds)[number];
-    const id = `${twin} ${tenants.id(row)} ${users.id(row)} ${keys.id(row)} ${plans.id(row)} ${byAddress && addresses.id(row)}`;
-    let charges = this.recent.get(id);
-    if (charges === undefined) {
-      if (this.recent.size >= MAX_REMEMBERED) this.recent.clear();
-      charges = this.compute(row, this.routes[twin] as LogRoute);
-      this.recent.set(id, charges);
-    }
+    const ids = [twin, tenants.id(row), users.id(row), keys.id(row), plans.id(row), byAddress ? addresses.id(row) : 0];
+    // A number is found several times sooner than the ids as text. Those that share one take turns.
+    const slot = ids.reduce((hash, id) => (hash * 131 + id) % MAX_REMEMBERED, 0);
+    const known = this.recent.get(slot);
+    if (known?.ids.every((id, i) => id === ids[i])) return known.charges;
+    const charges = this.compute(row, this.routes[twin] as LogRoute);
+    this.recent.set(slot, { ids, charges });
     return charges;
   }
 

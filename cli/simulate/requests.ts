@@ -37,14 +37,10 @@ export class Column {
   }
 }
 
-export interface LoggedRequest {
-  readonly time: number;
-  /** An index into the router's routes. */
-  readonly route: number;
+export interface LoggedCaller {
   readonly tenant?: string;
   readonly user?: string;
   readonly key?: string;
-  readonly address?: string;
   readonly plan?: string;
 }
 
@@ -59,7 +55,8 @@ export class Requests {
   private times = new Float64Array(0);
   private routes = new Uint32Array(0);
 
-  add({ time, route, tenant, user, key, address, plan }: LoggedRequest): void {
+  /** `route` is an index into the router's routes. */
+  add(time: number, route: number, address?: string, { tenant, user, key, plan }: LoggedCaller = {}): void {
     if (this.length >= MAX_REQUESTS) throw new TooLargeError(`more than ${MAX_REQUESTS} requests`);
     const row = this.length++;
     if (row >= this.times.length) {

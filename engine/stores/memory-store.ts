@@ -62,7 +62,7 @@ export class MemoryStore implements Store {
 }
 
 export class MemorySnapshot implements Snapshot {
-  constructor(private readonly counters: ReadonlyMap<string, { state: State; blockedUntil?: number }> = new Map()) {}
+  constructor(private readonly counters = new Map<string, { state: State; blockedUntil?: number }>()) {}
 
   state(id: string): State | undefined {
     return this.counters.get(id)?.state;
@@ -77,10 +77,14 @@ export class MemorySnapshot implements Snapshot {
   }
 
   after(operation: Operation, steps: readonly Step[]): MemorySnapshot {
-    const counters = new Map(this.counters);
+    return new MemorySnapshot(new Map(this.counters)).record(operation, steps);
+  }
+
+  /** Changes the snapshot in place, so it is for one that nobody else holds. */
+  record(operation: Operation, steps: readonly Step[]): this {
     for (const { counter, next, blocksUntil = this.blockedUntil(counter.id) } of steps) {
-      counters.set(counter.id, { state: next, blockedUntil: operation === 'reset' ? undefined : blocksUntil });
+      this.counters.set(counter.id, { state: next, blockedUntil: operation === 'reset' ? undefined : blocksUntil });
     }
-    return new MemorySnapshot(counters);
+    return this;
   }
 }

@@ -63,7 +63,7 @@ export function reversal(row: Row, amount: number): Sources {
 export function withDrawn(row: Row, drawn: Sources, sign: 1 | -1): Row {
   // Most rows have only an allowance, and taking a row apart is slow.
   const isPlain = row.fromCredits === undefined && row.overage === undefined && drawn.credits + drawn.overage === 0;
-  if (isPlain) return { ...row, used: (row.used ?? 0) + sign * drawn.allowance };
+  if (isPlain) return Object.assign({}, row, { used: (row.used ?? 0) + sign * drawn.allowance });
   const { used = 0, fromCredits = 0, overage = 0, ...rest } = row;
   const [credits, over] = [fromCredits + sign * drawn.credits, overage + sign * drawn.overage];
   return {

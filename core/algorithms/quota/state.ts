@@ -125,5 +125,7 @@ export function allowanceAt(limit: Quota, spec: WindowSpec, now: number): number
 }
 
 export function withRow(state: QuotaState, key: number, edit: (row: Row) => Row): QuotaState {
-  return { ...state, rows: new Map(state.rows).set(key, edit(state.rows.get(key) ?? {})) };
+  const rows = new Map(state.rows).set(key, edit(state.rows.get(key) ?? {}));
+  // Every charge comes here, and V8 is several times slower at spreading what a spread has made.
+  return Object.assign({}, state, { rows });
 }

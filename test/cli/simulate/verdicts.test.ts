@@ -58,7 +58,7 @@ test("every verdict is the Limiter's, under any mix of algorithms, subjects, blo
     for (const { gap, route, tenant, user, address } of log) {
       now += gap;
       const [plan, key] = [tenant === 'a' ? 'free' : 'pro', tenant + user];
-      requests.add({ time: now, route, tenant, user, key, address, plan });
+      requests.add(now, route, address, { tenant, user, key, plan });
       const subjects = { tenantId: tenant, userId: user, keyId: key, address: () => address, service: true };
       const { limits: ruleLimits, cost } = routes[route];
       decisions.push(
