@@ -3,6 +3,8 @@ const EARLIEST = Date.UTC(2000, 0);
 const LATEST = Date.UTC(2100, 0);
 
 const EPOCH = /^\d+([.,]\d+)?$/;
+/** The usual spelling, which `Date` reads several times sooner than the patterns below. */
+const ISO_IN_UTC = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{3})?Z$/;
 const CLOCK = String.raw`(?:[T:]|,? +)(?<hour>\d\d?):(?<minute>\d\d):(?<second>\d\d)(?:[.,](?<fraction>\d+))? ?(?<half>[AP]M)? ?(?:Z|UTC|GMT)?(?:(?<sign>[+-])(?<hours>\d\d):?(?<minutes>\d\d)?)?`;
 /** Only spellings that leave no doubt about which is the day. */
 const SPELLINGS = [
@@ -14,7 +16,8 @@ const SPELLINGS = [
 
 /** Milliseconds since the epoch, for an epoch number, a CLF time or an ISO one. A time without a zone is UTC. */
 export function parseLogTime(text: string): number | undefined {
-  return EPOCH.test(text) ? fromEpoch(Number(text.replace(',', '.'))) : fromCalendar(text);
+  if (EPOCH.test(text)) return fromEpoch(Number(text.replace(',', '.')));
+  return ISO_IN_UTC.test(text) ? fromIso(text) : fromCalendar(text);
 }
 
 /** Says why a time could not be read. */
@@ -33,6 +36,12 @@ export function timeProblem(text: string): string {
 function fromEpoch(value: number): number | undefined {
   const perMs = [0.001, 1, 1000, 1e6].find((units) => isPlausible(value / units));
   return perMs && Math.round(value / perMs);
+}
+
+function fromIso(text: string): number | undefined {
+  const date = new Date(text);
+  // `Date` reads 30 February as a day in March.
+  return date.getUTCDate() === Number(text.slice(8, 10)) && isPlausible(date.getTime()) ? date.getTime() : undefined;
 }
 
 function fromCalendar(text: string): number | undefined {
