@@ -15,15 +15,16 @@ interface Subject {
 }
 
 /** The machine's speed drifts by more than is measured. So the subjects take turns, and each round gives one ratio. */
-const ROUNDS = 101;
+const COLD = { rounds: 101, turns: 1 };
+const WARM = { rounds: 31, turns: 20 };
 const WARM_UP = 5000;
-const CALLS_A_ROUND = 100;
+const CALLS_A_TURN = 20;
 const [ROUTES, TENANTS] = [30, 100];
 const SPREAD = ['To the bare handler', 'Middle half of the rounds'];
 
 export function compareColdStart(): Promise<void> {
   return withSubjects(async (subjects) => {
-    const figures = await inRounds(subjects, async ({ start }) => {
+    const figures = await inRounds(subjects, COLD, async ({ start }) => {
       const instance = await start(0);
       await instance.stop();
       return instance.coldMs;
@@ -38,7 +39,7 @@ export function compareWarm(): Promise<void> {
     const instances: Instance[] = [];
     try {
       for (const { start } of subjects) instances.push(await start(WARM_UP));
-      const figures = await inRounds(instances, async ({ serve }) => (await serve(CALLS_A_ROUND)).cpuMicros);
+      const figures = await inRounds(instances, WARM, async ({ serve }) => (await serve(CALLS_A_TURN)).cpuMicros);
       const row = startTable('Warm requests beside a bare handler', '', 'CPU, µs', ...SPREAD, 'Heap, MB');
       for (const [i, { heapMb }] of instances.entries())
         row(subjects[i]?.name ?? '', ...besideBare(figures, i), (await heapMb()).toFixed(1));
@@ -48,11 +49,17 @@ export function compareWarm(): Promise<void> {
   });
 }
 
-/** For each subject, its figure in each round. */
-async function inRounds<T>(subjects: readonly T[], measure: (subject: T) => Promise<number>): Promise<number[][]> {
+/** For each subject, its mean over the turns of each round. */
+async function inRounds<T>(
+  subjects: readonly T[],
+  { rounds, turns }: typeof WARM,
+  measure: (subject: T) => Promise<number>,
+): Promise<number[][]> {
   const figures = subjects.map((): number[] => []);
-  for (let round = 0; round < ROUNDS; round++) {
-    for (const [i, subject] of subjects.entries()) figures[i]?.push(await measure(subject));
+  for (let turn = 0; turn < rounds * turns; turn++) {
+    const round = Math.floor(turn / turns);
+    for (const [i, own] of figures.entries())
+      own[round] = (own[round] ?? 0) + (await measure(subjects[i] as T)) / turns;
   }
   return figures;
 }

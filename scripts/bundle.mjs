@@ -41,8 +41,14 @@ const computedRequires = {
     })),
 };
 
-/** Lambda puts credentials in the environment. The SDK's other providers would only lengthen every cold start. */
-const inLambda = { minify: true, alias: { '@aws-sdk/credential-provider-node': './scripts/lambda-credentials.mjs' } };
+/** Leaves out parts of the SDK that would only lengthen every cold start. Lambda puts credentials in the environment. */
+const inLambda = {
+  minify: true,
+  alias: {
+    '@aws-sdk/credential-provider-node': './scripts/lambda-credentials.mjs',
+    '@aws-sdk/client-lambda': './scripts/lambda-invoke.mjs',
+  },
+};
 
 const builds = await Promise.all([
   ...(await buildModules('dist/bundles/esm', ['runtime/index.ts', 'runtime/redis.ts'], common)),

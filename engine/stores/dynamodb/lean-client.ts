@@ -1,3 +1,4 @@
+import type { Readable } from 'node:stream';
 import { DynamoDBClient, UpdateItemCommand } from '@aws-sdk/client-dynamodb';
 import { getEndpointFromInstructions } from '@smithy/core/endpoints';
 import { HttpRequest, type HttpResponse } from '@smithy/core/protocols';
@@ -48,7 +49,7 @@ function poster({ config }: DynamoDBClient): Post {
     });
     const { response }: { response: HttpResponse } = await config.requestHandler.handle(request);
     try {
-      return outputOf(response.statusCode, config.utf8Encoder(await config.streamCollector(response.body)));
+      return outputOf(response.statusCode, await textOf(response.body));
     } catch (error) {
       const serverTime = Date.parse(response.headers.date ?? '');
       const clockSkewCorrected = SIGNATURE_REFUSED.test((error as Error).name) && serverTime > 0;
@@ -65,4 +66,13 @@ function outputOf(statusCode: number, text: string): unknown {
   const failure: Failure = text.startsWith('{') ? JSON.parse(text) : {};
   const { __type = `HTTP ${statusCode}`, message, Message, ...details } = failure;
   throw Object.assign(new Error(message ?? Message), details, { name: __type.split('#').at(-1) });
+}
+
+/** By events, since piping or iterating the stream adds a twentieth to a request's CPU. */
+function textOf(body: Readable): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const parts: string[] = [];
+    body.setEncoding('utf8').on('error', reject);
+    body.on('data', (part: string) => parts.push(part)).on('end', () => resolve(parts.join('')));
+  });
 }
