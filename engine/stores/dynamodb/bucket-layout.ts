@@ -57,7 +57,8 @@ export const bucketLayout: Layout<BucketState> = {
     const { id } = step.counter;
     const state = step.current;
     const ceiling = highestAllowed(plan);
-    const x = (slot: number): string => update.name(id + slot);
+    const names = SLOTS.map((slot) => update.name(id + slot));
+    const x = (slot: number): string => names[slot] as string;
     const [now, cost] = [update.number(ticksAt(state, change.now)), update.number(ticksOf(state, change.cost))];
     const [settings, bound] = [update.value({ S: settingsOf(state) }), update.number(ceiling)];
     const hasRoom = [`${update.name(id)} = ${settings}`, ...SLOTS.map((slot) => `${x(slot)} <= ${bound}`)].join(

@@ -5,6 +5,10 @@ import { HttpRequest, type HttpResponse } from '@smithy/core/protocols';
 import { sign } from 'aws4';
 import { LINGER_MS, type Post, SIGNATURE_REFUSED, shortcuts } from './send-once';
 
+interface Target extends Readonly<Record<'region' | 'protocol' | 'host' | 'hostname' | 'path', string>> {
+  readonly port: number | undefined;
+}
+
 type Failure = Partial<Record<'__type' | 'message' | 'Message', string>>;
 
 /**
@@ -20,16 +24,13 @@ export function leanClient(timeoutMs: number): DynamoDBClient {
 }
 
 function poster({ config }: DynamoDBClient): Post {
-  const targets = new Map<string | undefined, { url: URL; region: string }>();
+  const targets = new Map<string | undefined, Target>();
   let clockOffsetMs = 0;
   return async (operation, input) => {
-    const { url, region } = targets.get(input.TableName) ?? {
-      url: (await getEndpointFromInstructions(input, UpdateItemCommand, config)).url,
-      region: await config.region(),
-    };
-    targets.set(input.TableName, { url, region });
-    const { protocol, host, hostname, port } = url;
-    const [method, path, body] = ['POST', url.pathname.replace(/\/?$/, '/'), JSON.stringify(input)];
+    const target = targets.get(input.TableName) ?? (await targetOf(input, config));
+    targets.set(input.TableName, target);
+    const { region, protocol, host, hostname, port, path } = target;
+    const [method, body] = ['POST', JSON.stringify(input)];
     const credentials = await config.credentials();
     const unsigned = {
       'Content-Type': 'application/x-amz-json-1.0',
@@ -38,15 +39,7 @@ function poster({ config }: DynamoDBClient): Post {
     };
     const signed = sign({ service: 'dynamodb', region, method, host, path, headers: unsigned, body }, credentials);
     const headers = signed.headers as Record<string, string>;
-    const request = new HttpRequest({
-      protocol,
-      hostname,
-      port: Number(port) || undefined,
-      method,
-      path,
-      headers,
-      body,
-    });
+    const request = new HttpRequest({ protocol, hostname, port, method, path, headers, body });
     const { response }: { response: HttpResponse } = await config.requestHandler.handle(request);
     try {
       return outputOf(response.statusCode, await textOf(response.body));
@@ -57,6 +50,13 @@ function poster({ config }: DynamoDBClient): Post {
       throw Object.assign(error as Error, { $metadata: { httpStatusCode: response.statusCode, clockSkewCorrected } });
     }
   };
+}
+
+async function targetOf(input: { TableName?: string }, config: DynamoDBClient['config']): Promise<Target> {
+  const { url } = await getEndpointFromInstructions(input, UpdateItemCommand, config);
+  const { protocol, host, hostname } = url;
+  const [port, path] = [Number(url.port) || undefined, url.pathname.replace(/\/?$/, '/')];
+  return { region: await config.region(), protocol, host, hostname, port, path };
 }
 
 /** Throws what the service says is wrong, under the name that the SDK gives it. */

@@ -23,7 +23,9 @@ export class Update {
   private readonly conditions: string[] = [];
 
   name(attribute: string): string {
-    const placeholder = this.names.get(attribute) ?? `#${this.names.size}`;
+    const known = this.names.get(attribute);
+    if (known !== undefined) return known;
+    const placeholder = `#${this.names.size}`;
     this.names.set(attribute, placeholder);
     return placeholder;
   }
