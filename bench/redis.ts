@@ -32,9 +32,10 @@ const LOADS = {
   '64 in flight on different keys': { inFlight: 64, keys: 1000 },
 };
 type Load = (typeof LOADS)[keyof typeof LOADS];
-/** Each contender runs this often, in turn, for `ROUND_MS` or `MAX_DECISIONS`. */
-const ROUNDS = 9;
-const ROUND_MS = 500;
+/** Each contender runs this often, in turn, for `ROUND_MS` or `MAX_DECISIONS`. Short turns cancel the machine's drift. */
+const ROUNDS = 101;
+const ROUND_MS = 100;
+const WARM_UP_ROUNDS = 10;
 const MAX_DECISIONS = 100_000;
 const PLENTY = 1_000_000_000;
 
@@ -44,7 +45,7 @@ async function measureRedis(load: Load): Promise<RedisFigures> {
   const client = clientOf(server);
   try {
     const entries = Object.entries(contenders(client)).map(([name, decide]) => ({ name, decide, seen: [] as Round[] }));
-    for (let round = -1; round < ROUNDS; round++) {
+    for (let round = -WARM_UP_ROUNDS; round < ROUNDS; round++) {
       for (const { decide, seen } of entries) {
         const result = await runRound(client, decide, load);
         if (round >= 0) seen.push(result);
