@@ -17,7 +17,13 @@ export interface RateLimitedFetchOptions {
   readonly maxDelayMs?: number;
   /** The first back-off where the answer names no wait. It doubles with each attempt. @default 500 */
   readonly baseDelayMs?: number;
-  /** The request headers that tell callers apart. @default ['Authorization', 'X-Api-Key', 'Cookie'] */
+  /**
+   * The request headers that tell callers apart.
+   *
+   * Pass `[]` if they differ on every request, as signatures do.
+   *
+   * @default ['Authorization', 'X-Api-Key', 'Cookie']
+   */
   readonly credentialHeaders?: readonly string[];
 }
 
@@ -27,7 +33,13 @@ const LONGEST_WAIT_MS = 86_400_000;
 /** Added at random to a wait that the server named, so that clients refused together do not return together. */
 const SPREAD_MS = 250;
 
-/** A `fetch` that slows down before it meets a limit and retries when it does. It learns, so create one and keep it. */
+/**
+ * A `fetch` that slows down before it meets a limit and retries when it does. It learns, so create one and keep it.
+ *
+ * A request's body is held in memory until the call ends, unless it is a stream. A call that is still in line after
+ * `maxWaitMs` is sent regardless, so raise that for a long batch. Headers count in whole seconds, so a bucket that
+ * refills sooner is used at about its capacity each second. Under a sliding counter, the wait can take two windows.
+ */
 export function createRateLimitedFetch(options: RateLimitedFetchOptions = {}): typeof fetch {
   const { fetch: send, maxAttempts, maxWaitMs, maxDelayMs, baseDelayMs, credentialHeaders } = settingsOf(options);
   const lines = new Map<string, Line>();

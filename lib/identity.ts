@@ -32,7 +32,11 @@ export class Identity {
     return new Identity(delegateIdentity(handler, options));
   }
 
-  /** One of API Gateway's own keys, which API Gateway checks against the stage's usage plans. */
+  /**
+   * One of API Gateway's own keys, which API Gateway checks against the stage's usage plans.
+   *
+   * The tenant is the one of `addTenant`, or else the key's id. The user is the key.
+   */
   public static gatewayApiKey(): Identity {
     return new Identity(gatewayApiKeyIdentity());
   }

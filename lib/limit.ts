@@ -62,6 +62,9 @@ export interface LimitOptions {
    * What it counts: `requests`, or a unit of your own, such as `tokens`. A request meets the limit only if a rule or
    * the middleware reserves an amount of that unit.
    *
+   * A unit is a letter and up to 63 letters, digits, `.`, `-` and `_`. Limits of the same name must have the same unit
+   * in every plan.
+   *
    * @default - the request's cost
    */
   readonly unit?: string;
@@ -218,12 +221,15 @@ export class Limit {
     return new Limit(options, () => slidingLog(inMilliseconds(options)));
   }
 
-  /** Delays requests to a steady rate. For the middleware only, since an authorizer must not sleep. */
+  /** Delays requests to a steady rate. It needs the proxy or the middleware, since an authorizer must not sleep. */
   public static leakyBucket(options: LeakyBucketOptions): Limit {
     return new Limit(options, () => leakyBucket(inMilliseconds(options)));
   }
 
-  /** Limits the requests under way at once. It holds in functions that use the middleware, since an authorizer never sees a request end. */
+  /**
+   * Limits the requests under way at once. It needs the proxy or the middleware, since an authorizer never sees a
+   * request end.
+   */
   public static concurrency(options: ConcurrencyOptions): Limit {
     return new Limit(options, () => concurrency(inMilliseconds(options)));
   }

@@ -39,7 +39,11 @@ export enum HeaderStyle {
   X_RATELIMIT = 'x-ratelimit',
   /** The structured `RateLimit` and `RateLimit-Policy` of draft-ietf-httpapi-ratelimit-headers-10. */
   DRAFT_10 = 'draft-10',
-  /** The structured fields of draft 12, in which `RateLimit` has `a` and `w` for draft 10's `r` and `t`. */
+  /**
+   * The structured fields of draft 12, in which `RateLimit` has `a` and `w` for draft 10's `r` and `t`.
+   *
+   * It follows reports of that draft, and not its text. Choose this or `DRAFT_10`.
+   */
   DRAFT_12 = 'draft-12',
 }
 
@@ -212,6 +216,8 @@ export interface RateLimiterProps {
   /**
    * API Gateway's stage throttle. It applies to each method separately, exempt ones included.
    *
+   * Throttles merge with the stage's own method settings. It is an error to loosen one that the stage already sets.
+   *
    * @default - the stage's own settings
    */
   readonly stageThrottle?: Throttle;
@@ -289,6 +295,10 @@ export interface RateLimiterProps {
    * Accept that the API's other denials, from IAM, a resource policy or an exempt method's authorizer, become 429 too.
    * API Gateway has one response for all of them.
    *
+   * Their `code` and `limit` are empty, and their `retry_after_seconds` is 0. To keep that body valid JSON, every
+   * `retry_after_seconds` is then written with an exponent: 7 is `70e-1`. Clients that need an integer read
+   * `Retry-After`.
+   *
    * @default false - an API with other denials is an error
    */
   readonly otherDenialsAs429?: boolean;
@@ -364,6 +374,9 @@ export interface RateLimiterProps {
 
   /**
    * The body of the limiter's 429, as an API Gateway response template of JSON.
+   *
+   * It can read `$context.authorizer.rateLimitName`, `rateLimitUnit`, `rateLimitCode`, `rateLimitMessage` and
+   * `rateLimitRetryAfter`.
    *
    * @default - an `error` object with `code`, `message`, `limit`, `retry_after_seconds` and `request_id`
    */

@@ -198,10 +198,16 @@ export class RateLimiter extends RateLimiterBase {
   }
 
   /**
-   * Gives a Node.js function the limiter's plans, tenants and counters, for the middleware of `cdk-rate-limiter/runtime`.
+   * Gives a Node.js function the limiter's plans, tenants and counters, for the middleware of
+   * `cdk-rate-limiter/runtime`.
    *
    * Behind the limiter's authorizer, the middleware charges nothing again: it adds the headers, holds concurrency slots
-   * and settles costs. Behind the proxy, it only reports settlements to that. On any other request it charges the tenant that its `caller` names.
+   * and settles costs. Behind the proxy, it only reports settlements to that. On any other request it charges the
+   * tenant that its `caller` names.
+   *
+   * The policy takes one of the function's five layers or, in a container image function, its environment. If the API's
+   * stack refers to a connected function in another stack, give the limiter a `table` from outside the API's stack. The
+   * dashboard's lists do not read a connected function's log.
    */
   public connect(handler: LambdaFunction): void {
     this.requireUnsynthesized('connect()');
@@ -240,6 +246,9 @@ export class RateLimiter extends RateLimiterBase {
    * Leaves whole methods as they are: not limited, and with their own authorizer or none.
    *
    * @param pattern one method as the API spells it, or a pattern that covers whole methods
+   *
+   * A pattern that spells a method, such as `GET /users/{id}`, means that method only. Any other means the methods that
+   * it covers, and it is an error if it covers none, or only part of one.
    */
   public exempt(pattern: string): void {
     this.changeApi(`exempt(${quote(pattern)})`).ruleSet.exempt(pattern);
@@ -253,6 +262,9 @@ export class RateLimiter extends RateLimiterBase {
   /**
    * Creates a function that manages tenants, keys and usage, for code in any language. Its event is JSON, such as
    * `{"action": "issueKey", "tenantId": "acme"}`. Whoever may invoke it can do all that `TenantAdmin` can.
+   *
+   * The event may name an `actor` for the history, and `null` is the same as leaving a field out. The result can have
+   * up to Lambda's 6 MB.
    */
   public addAdminFunction(options?: AdminFunctionOptions): LambdaFunction {
     const admin = createAdminFunction(this, this.described, options);
@@ -264,8 +276,10 @@ export class RateLimiter extends RateLimiterBase {
    * Adds a `GET` method at which a caller reads its own plan, balances and reset times. It meets none of the other
    * limits, so it works while the tenant is refused. Its function can only read.
    *
-   * @param path such as `/usage`
-   * @returns the `Method` or the `HttpRoute`
+   * @param path such as `/usage` @returns the `Method` or the `HttpRoute`
+   *
+   * It lists the enforced limits of the caller's tenant, user and key, without those of rules. It is an error if the
+   * stage caches the route, or on Redis.
    */
   public addUsageRoute(path: string, options?: UsageRouteOptions): Resource {
     const { ruleSet, apiScope } = this.changeApi(`addUsageRoute(${quote(path)})`);
@@ -280,7 +294,16 @@ export class RateLimiter extends RateLimiterBase {
     return this.usageRoute.method;
   }
 
-  /** Sends an event to the default EventBridge bus, at least once, when a tenant's quota reaches one of the percentages. */
+  /**
+   * Sends an event to the default EventBridge bus, at least once, when a tenant's quota reaches one of the percentages.
+   *
+   * The event's `source` is `cdk-rate-limiter`, and its `detail-type` is `Quota Threshold Reached`. Limits in shadow
+   * mode send none. For a quota without an allowance, the percentages are of the credits that the period has spent and
+   * has left, and a grant arms them again.
+   *
+   * The request that passes a level waits up to a second for the event to be sent. If that fails, a later request tries
+   * again. A function in a VPC needs a route to EventBridge.
+   */
   public onQuotaThreshold(id: string, options: QuotaThresholdOptions): Rule {
     this.requireUnsynthesized('onQuotaThreshold()');
     return this.thresholds.addRule(id, options);

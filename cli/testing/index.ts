@@ -41,7 +41,9 @@ export interface TestGateway {
   readonly apiKeys: readonly { readonly logicalId: string; readonly value: string }[];
   /** Has all the app's tables, and takes any credentials. */
   readonly dynamoDbEndpoint: string;
-  /** The latest 10,000 lines. */
+  /**
+   * The latest 10,000 lines. A function's error is logged by its type alone, since its message may quote a credential.
+   */
   readonly logs: readonly LogLine[];
   /** The latest 10,000 events sent to EventBridge, such as those of quota thresholds. */
   readonly events: readonly BusEvent[];

@@ -12,7 +12,8 @@ export const TABLE_NAME_VARIABLE = 'RATE_LIMITER_TABLE';
 
 /**
  * Stands in the policy file for a string that is known only at deployment, and names the environment variable that
- * holds it. The name is a digest of the value's meaning. Any string value of the policy may be written this way.
+ * holds it. Any string value of the policy may be written this way. The name is a digest of the value's meaning, so
+ * that during an update, code of either age finds its own value or none.
  */
 export interface DeployTimeValue {
   readonly $env: string;

@@ -55,7 +55,13 @@ export class TenantAdmin {
     return this.change('enableTenant', options, (context) => setDisabled(context, options, false));
   }
 
-  /** Gives one limit other numbers, for the tenant or for one of its keys. It replaces an earlier override, unless it ends first. */
+  /**
+   * Gives one limit other numbers, for the tenant or for one of its keys. It replaces an earlier override, unless it
+   * ends first.
+   *
+   * Limits by address or service cannot be overridden, and no override can be 0. A cap on a limit that is by key
+   * already can only lower it.
+   */
   async setOverride(options: Types.OverrideOptions): Promise<Types.Tenant> {
     return this.change('setOverride', options, setOverride);
   }
@@ -118,12 +124,21 @@ export class TenantAdmin {
     return readUsage(this.withCounters(), checked('getUsage', options));
   }
 
-  /** Every limit that a caller's requests meet, where its numbers come from, and what refuses until when. It spends nothing. */
+  /**
+   * Every limit that a caller's requests meet, where its numbers come from, and what refuses until when. It spends
+   * nothing.
+   *
+   * It looks at up to 200 of a tenant's keys.
+   */
   async explainUsage(options: OnCall.ExplainUsageOptions): Promise<OnCall.UsageExplanation> {
     return explainUsage(this.withCounters(), checked('explainUsage', options));
   }
 
-  /** The heaviest consumers, and those nearest to a limit. Each page scans the counters. */
+  /**
+   * The heaviest consumers, and those nearest to a limit. Each page scans the counters.
+   *
+   * Paging ends at rank 10,000.
+   */
   async topUsage(options: OnCall.TopUsageOptions = {}): Promise<OnCall.TopUsage> {
     return topUsage(this.withCounters(), checked('topUsage', options));
   }

@@ -90,6 +90,7 @@ export interface ClaimedPlan {
 export interface OverrideOptions extends TenantChange, Override, ClaimedPlan {}
 
 export interface BoostOptions extends Omit<OverrideOptions, 'boost'> {
+  /** When the boost ends. */
   readonly until: Date;
 }
 

@@ -109,8 +109,10 @@ export class Limiter {
   }
 
   /**
-   * Charges several keys. Put the narrowest first: they are charged in order, and a refusal gives back what came
-   * before it, so a user who is over their own limit never touches the tenant's.
+   * Charges several keys. Put the narrowest first: they are charged in order, and a refusal gives back what came before
+   * it, so a user who is over their own limit never touches the tenant's.
+   *
+   * It takes up to 32 keys.
    */
   async consumeAll(requests: readonly LimitRequest[], options: ConsumeOptions = {}): Promise<Decision> {
     const { headStart } = options;
@@ -144,7 +146,11 @@ export class Limiter {
     if (writes.size > 0) await this.decider.undo((await collect(this.counters, writes, context)).charged, context);
   }
 
-  /** Resolves once the cost is charged and its turn has come. Rejects with `WaitTimeoutError` as soon as it cannot. */
+  /**
+   * Resolves once the cost is charged and its turn has come. Rejects with `WaitTimeoutError` as soon as it cannot.
+   *
+   * Waiting sets off no block. An abort rejects too, and a turn that was already booked then stays unused.
+   */
   wait(request: LimitRequest, options: WaitOptions = {}): Promise<Decision> {
     checkOptionNames('wait()', options, 'timeoutMs signal');
     return this.waitAll([request], options);
@@ -194,7 +200,12 @@ export class Limiter {
     return this.peekAll([request]);
   }
 
-  /** Gives tokens back. A limit never grows beyond its capacity. Slots are freed by `release` instead. */
+  /**
+   * Gives tokens back. A limit never grows beyond its capacity. Slots are freed by `release` instead.
+   *
+   * Another instance may go on refusing from memory for a second. Refunding a leaky bucket's turn lets a later request
+   * share one with a request that is still waiting.
+   */
   refund(request: RefundRequest): Promise<Decision> {
     return this.change('refund', request);
   }

@@ -31,6 +31,8 @@ export interface HttpApiThrottlingProps {
    * Lift the throttles to the stage's own, else to the default limit of an account. API Gateway keeps a throttle that
    * is merely left out, so deploy this before you remove them.
    *
+   * That default is 10,000 a second, or 2,500 where the stack names a Region that starts there.
+   *
    * @default false
    */
   readonly shadow?: boolean;

@@ -57,7 +57,11 @@ export interface EnforcerOptions {
 /** Settings of the authorizer's Lambda function. */
 export interface AuthorizerOptions extends EnforcerOptions {
   /**
-   * Instances that are kept ready, so that no request waits for a cold start. API Gateway then invokes the alias `live`.
+   * Instances that are kept ready, so that no request waits for a cold start. API Gateway then invokes the alias
+   * `live`.
+   *
+   * A version keeps the environment that it was published with. So if the policy has deploy-time values, a small custom
+   * resource takes their digest, and a new digest publishes a new version.
    *
    * @default - none
    */
@@ -71,5 +75,10 @@ export interface AuthorizerOptions extends EnforcerOptions {
   readonly functionName?: string;
 }
 
-/** Settings of each proxy's Lambda function. */
+/**
+ * Settings of each proxy's Lambda function.
+ *
+ * A proxy is in the stack of the integrations that it serves, and may invoke only its one backend. Its timeout is the
+ * backend's plus 15 seconds and its longest waits, or 15 minutes if synth cannot see the backend's.
+ */
 export interface ProxyOptions extends EnforcerOptions {}

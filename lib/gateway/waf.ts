@@ -7,7 +7,11 @@ import { type ApiStage, type Inventory, scopeIn } from '../inventory/inventory';
 import { errorBody } from './answers';
 import { ALLOW_CREDENTIALS, ALLOW_ORIGIN, type Cors, EXPOSE_HEADERS } from './cors';
 
-/** A WAF rate-based rule by source address. It is approximate, and counts requests to exempt methods too. */
+/**
+ * A WAF rate-based rule by source address. It is approximate, and counts requests to exempt methods too.
+ *
+ * With CORS on, it does not count `OPTIONS` requests.
+ */
 export interface WafOptions {
   /** The requests that one address may make in a window; at least 10. */
   readonly limit: number;

@@ -35,6 +35,8 @@ export interface AuthorizerIdentityOptions {
   /**
    * A regular expression that a token must match before the function is called. Only for TOKEN events.
    *
+   * It runs in JavaScript, so syntax that only Java has is an error.
+   *
    * @default - that of the authorizer that this takes over from, else none
    */
   readonly validationRegex?: string;

@@ -7,7 +7,17 @@ import { failOn, listOf, notEmpty, requireResolved, validHeader } from '../repor
 import { headerOf, type IdentityDefinition, sameSet, validTenantPrefix } from './definition';
 import { uncheckedClaimProblems } from './writable-claims';
 
-/** What `Identity.jwt()` and `Identity.cognito()` have in common. */
+/**
+ * What `Identity.jwt()` and `Identity.cognito()` have in common.
+ *
+ * A token must be signed with a private key, as with RS256, PS256, ES256 or EdDSA. `exp` is required and exact, and
+ * `nbf` may be 30 seconds ahead. Cognito's access tokens carry no custom attributes unless a trigger adds them.
+ *
+ * - Signing keys are fetched again after 15 minutes, so a withdrawn one stops working.
+ * - A token that names an unknown key has them fetched at once, up to five times and then once every two seconds.
+ *   Beyond that it gets 503, counted as `UnknownSigningKey`.
+ * - While the issuer is down, its keys are kept for a day. An instance without keys answers 503.
+ */
 export interface TokenIdentityOptions {
   /**
    * The request header that carries the token, with or without `Bearer`.
@@ -63,7 +73,7 @@ export interface TokenIdentityOptions {
 /** Options for `Identity.jwt()`. */
 export interface JwtIdentityOptions extends TokenIdentityOptions {
   /**
-   * The exact value of the `iss` claim.
+   * The exact value of the `iss` claim, which for Auth0 ends in a slash.
    *
    * @default - on an HTTP API, that of the routes' JWT authorizer; else it is required
    */

@@ -8,6 +8,8 @@ export interface TrustedProxyOptions {
   /**
    * The header to which the proxy appends its caller's address.
    *
+   * `CloudFront-Viewer-Address` works too, if the origin request policy has CloudFront add it.
+   *
    * @default "X-Forwarded-For"
    */
   readonly header?: string;

@@ -37,7 +37,13 @@ export interface MultiRegionCounterStoreProps {
   readonly syncInterval?: Duration;
 }
 
-/** Shares a limiter's quotas, tenants and keys among Regions. Every other limit counts in each Region by itself. */
+/**
+ * Shares a limiter's quotas, tenants and keys among Regions. Every other limit counts in each Region by itself.
+ *
+ * It takes up to 10 Regions. A `table` of your own must have a stream and no replicas. A decision waits at most a fifth
+ * of `storeTimeout` for each subject's totals, and then goes by those that it last saw. A subject with at most one
+ * request in each `syncInterval` costs a replicated write for each request, so lengthen that if most are so quiet.
+ */
 export class MultiRegionCounterStore extends CounterStore {
   private readonly syncIntervalMs: number;
   private publisher?: LambdaFunction;

@@ -7,7 +7,14 @@ const fewestRequestsLeft = new WeakMap<ServerResponse, number>();
 /** A request can meet one middleware twice: on the app, and again on its route. */
 const passedBy = new WeakMap<IncomingMessage, Arrival['passed']>();
 
-/** Limits Express routes. The caller's address is `request.ip`, so it follows the app's `trust proxy`. */
+/**
+ * Limits Express routes. The caller's address is `request.ip`, so it follows the app's `trust proxy`.
+ *
+ * To read the body in `caller`, put `express.json()` first and write `expressRateLimit<express.Request>`. Middlewares
+ * with the same store, `keyPrefix` and limit name share a counter, and the headers describe the tightest limit. The end
+ * of an answer waits for releases and corrections, because inside Lambda nothing runs after it. There, a connected
+ * function needs an adapter that hands on the event, as serverless-http does.
+ */
 export function expressRateLimit<Request extends IncomingMessage>(
   options: RateLimitOptions<Request> = {},
 ): (request: Request, response: ServerResponse, next: (error?: unknown) => void) => void {

@@ -15,7 +15,12 @@ export interface MiddyMiddleware<Event> {
   onError(request: MiddyRequest<Event>): Promise<void>;
 }
 
-/** Limits a Middy handler. Use it last: Middy skips `after` when a later middleware answers early. */
+/**
+ * Limits a Middy handler. Use it last: Middy skips `after` when a later middleware answers early.
+ *
+ * `refundWhen` gets a thrown error's `statusCode`. The headers are added after other steps, such as a serializer. A
+ * result that is a bare string, a number or a frozen object gets none.
+ */
 export function middyRateLimit<Event extends object>(options: RateLimitOptions<Event> = {}): MiddyMiddleware<Event> {
   const gate = new Gate(options);
   const passes = new WeakMap<object, Pass>();

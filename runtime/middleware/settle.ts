@@ -27,6 +27,9 @@ export function reserve(request: object, owner: unknown, { units, takesCost }: S
  * Replaces what was reserved for a request with its true cost, or its true amounts by unit: the rest is given back, and
  * an excess is charged even into debt. The cost and each unit can be settled once. It reaches every middleware on the
  * request that has a `cost` or `units` or is connected, and they wait for it. Bad input throws, and changes nothing.
+ *
+ * Behind the proxy it sets a header, so it counts only if the handler then returns, and has not begun its answer.
+ * Slots, a leaky bucket's turns and `requestLimits` without a unit are never settled.
  */
 export function settleCost(request: object, actual: number | Units): Promise<void> {
   const all = [...(reservations.get(request)?.values() ?? [])];

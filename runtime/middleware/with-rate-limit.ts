@@ -6,6 +6,9 @@ import { isResponseStream, stream } from './streaming';
 /**
  * Limits a Lambda handler behind a REST API, an HTTP API, a function URL or a load balancer. One that streams its
  * response sets the limit headers itself, from `rateLimitHeaders(event)`.
+ *
+ * The handler must return its answer, and its own headers win. For one that streams, slots are held until the stream is
+ * over, and `refundWhen` is asked only if it throws.
  */
 export function withRateLimit<Event extends object, Rest extends unknown[], Result>(
   // biome-ignore lint/suspicious/noConfusingVoidType: the Handler type of @types/aws-lambda includes it.

@@ -48,6 +48,10 @@ const DOOR: Door = {
 /**
  * Makes an SQS handler that calls `handler` for each message, at the pace of the limits across all instances. A message
  * without a turn is sent to its queue again, with a delay. One for which `handler` throws stays for the redrive policy.
+ *
+ * A copy keeps the body, the attributes, the group and the trace header. Its delay is at most 15 minutes, or half the
+ * queue's retention. A message that has failed before goes first, and its copy carries the count, so the handler gets
+ * `maxReceiveCount` tries in all. An instance handles one message at a time.
  */
 export function withSqsPacing<Message extends SqsRecord, Context extends SqsContext>(
   handler: (record: Message, context: Context) => unknown,
