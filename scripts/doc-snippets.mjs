@@ -1,14 +1,21 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 
-/** What a snippet about the constructs may take for granted. */
+/** What a snippet may take for granted. */
 const GIVEN = `
 declare const stack: import('aws-cdk-lib').Stack;
 declare const api: import('aws-cdk-lib/aws-apigateway').RestApi;
 declare const limiter: import('cdk-rate-limiter').RateLimiter;
 declare const partnerAuthorizerFunction: import('aws-cdk-lib/aws-lambda').IFunction;
-declare const userPool: import('aws-cdk-lib/aws-cognito').IUserPool;
-declare const secretDigest: string;
+declare const httpApi: import('aws-cdk-lib/aws-apigatewayv2').HttpApi;
+type Fn = import('aws-cdk-lib/aws-lambda').Function;
+declare const chat: Fn, login: Fn, billing: Fn, worker: Fn;
+declare const queue: import('aws-cdk-lib/aws-sqs').Queue;
+declare const vpc: import('aws-cdk-lib/aws-ec2').IVpc, cacheGroup: import('aws-cdk-lib/aws-ec2').ISecurityGroup;
+declare const secret: import('aws-cdk-lib/aws-secretsmanager').ISecret;
+declare const admin: import('cdk-rate-limiter/runtime').TenantAdmin;
+declare function askModel(prompt: string | null): Promise<{ text: string; tokens: number }>;
+declare function logIn(event: import('aws-lambda').APIGatewayProxyEventV2): Promise<{ statusCode: number }>;
 `;
 
 export function snippetsOf(page) {
