@@ -4,7 +4,7 @@ import type { BenchTable } from './engine';
 import { CAPACITY, REFILL_PER_SECOND } from './workloads';
 
 /** One Lambda instance's limiter. It resolves to whether the request is admitted. */
-export type Instance = (key: string) => Promise<boolean>;
+type Instance = (key: string) => Promise<boolean>;
 
 export interface Contender {
   readonly name: string;

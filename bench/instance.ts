@@ -14,7 +14,7 @@ import { METRICS_DEFAULTS } from '../core/policy/metrics';
 import { quota, tokenBucket } from '../runtime';
 import { endpoint } from './engine';
 
-export interface WarmFigures {
+interface WarmFigures {
   readonly cpuMicros: number;
   /** The median time of a request. */
   readonly wallMs: number;
@@ -30,7 +30,7 @@ export interface Instance {
 }
 
 /** What `invoke.cjs` is told. */
-export interface Run {
+interface Run {
   readonly bundle: string;
   readonly routes: number;
   readonly tenants: number;

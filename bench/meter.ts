@@ -16,7 +16,7 @@ export interface Units {
   controls: number;
 }
 
-export interface Meter {
+interface Meter {
   readonly endpoint: string;
   /** What has been used since the last call. */
   take(): Units;

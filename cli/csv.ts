@@ -5,7 +5,7 @@ import { quote } from '../core/validate';
 import { UsageError } from './exit';
 import type { TextFile } from './text-file';
 
-export interface CsvLayout<Column extends string> {
+interface CsvLayout<Column extends string> {
   /** Each column's headings, the usual one first. Case, spaces and punctuation do not count. */
   readonly columns: Readonly<Record<Column, readonly string[]>>;
   /** The header is the first row that has all of these. */
@@ -17,7 +17,7 @@ export interface CsvLayout<Column extends string> {
   }) => void;
 }
 
-export interface CsvRow<Column extends string> {
+interface CsvRow<Column extends string> {
   /** The line of the file on which the row begins, from 1. */
   readonly line: number;
   /** Trimmed. An empty cell is absent. */

@@ -3,7 +3,7 @@ import { UsageError } from './exit';
 import type { TextFile } from './text-file';
 
 /** A value at one of the paths that were asked for. */
-export interface JsonItem {
+interface JsonItem {
   readonly value: unknown;
   /** Its name or index in its parent. */
   readonly key?: string | number;

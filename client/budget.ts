@@ -4,13 +4,13 @@ import { keepRecent } from './recent';
 export const MAX_ROUTES = 200;
 
 /** One request and its answer. */
-export interface Exchange {
+interface Exchange {
   readonly route: string;
   readonly sentAt: number;
   readonly answeredAt: number;
 }
 
-export interface Cost {
+interface Cost {
   /** The most that the route can cost, by the answers so far. */
   readonly tokens: number;
   /** Whether a second answer has borne that out. One alone cannot tell a dear route from a limit already in use. */

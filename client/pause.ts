@@ -1,4 +1,4 @@
-export interface Pause {
+interface Pause {
   /** Rejects with the signal's reason, as `fetch` does. */
   readonly over: Promise<void>;
   /** Cuts the pause short. */

@@ -3,7 +3,7 @@ import { Grant, type IGrantable, type PolicyStatement } from 'aws-cdk-lib/aws-ia
 import { KEY_SPACES } from '../core/policy/table-keys';
 import { authorizerTableAccess, onItems } from './authorizer/table';
 
-export interface AdminTarget {
+interface AdminTarget {
   readonly table: ITable;
   /** Holds the tenants and keys. @default table */
   readonly recordTable?: ITable;

@@ -4,7 +4,7 @@ import type { IConstruct } from 'constructs';
 /* What the supported versions of the CDK spell differently. */
 
 /** A rule of cdk-nag, such as `AwsSolutions-L1` or `AwsSolutions-IAM5[Resource::*]`, and why it does not apply. */
-export interface Acknowledgment {
+interface Acknowledgment {
   readonly id: string;
   readonly reason: string;
 }

@@ -3,7 +3,7 @@ import type { IdentityPolicy, Policy, Settings } from '../core/policy';
 import type { DescribedPolicy, LimiterDescriptor } from '../core/policy/table-keys';
 
 /** What only the finished app shows. */
-export interface Findings {
+interface Findings {
   readonly ofApi?: Policy;
   readonly untouched?: readonly string[];
   readonly mayServeOthers: boolean;

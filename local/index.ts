@@ -21,8 +21,7 @@ import { AwsServices } from './services/aws-services';
 import { DynamoDbEngine, type TableProperties } from './services/dynamodb-engine';
 import { type BusEvent, EventBus } from './services/event-bus';
 
-export { TemplateError } from './errors';
-export type { ApiKey, BusEvent, Log, StackOutput };
+export type { BusEvent, StackOutput };
 
 export interface GatewayOptions {
   /** The directory that `cdk synth` wrote. */

@@ -11,7 +11,7 @@ export interface Reply {
   readonly body: string | Buffer;
 }
 
-export interface Outgoing {
+interface Outgoing {
   readonly method: string;
   readonly headers: HeaderList;
   readonly body: string | Buffer;

@@ -17,7 +17,7 @@ const SHORTEST_LOG_MS = 60_000;
 const READ_UNITS_PER_REFUSAL = 0.5;
 
 /** What happened within the log's time. */
-export interface BilledVolume {
+interface BilledVolume {
   readonly spanMs: number;
   /** Requests that reach the authorizer. */
   readonly authorized: number;
@@ -35,7 +35,7 @@ export interface BilledVolume {
   readonly isHttpApi?: boolean;
 }
 
-export interface BillLine {
+interface BillLine {
   readonly item: string;
   readonly quantity: number;
   readonly dollarsPerMillion: number;

@@ -4,7 +4,7 @@ import type { LimitTally, Replay } from './replay';
 import type { Requests } from './requests';
 
 /** The refusals of one caller, on one route, by one limit. */
-export interface Refusals {
+interface Refusals {
   readonly route: string;
   readonly limit: string;
   refused: number;

@@ -5,7 +5,7 @@ import { type KeyCharge, neverFits, partOf } from '../../engine/limiter/request'
 import { MemorySnapshot } from '../../engine/stores/memory-store';
 import { Demand } from './demand';
 
-export interface ReplayedDecision {
+interface ReplayedDecision {
   /** The limit that refused for longest, if any did. */
   readonly refusedBy?: Limit;
   /** Shadow limits that would have refused. */
@@ -26,7 +26,7 @@ interface Trial extends Transition {
   readonly item: ReplayedItem;
 }
 
-export interface CounterHooks {
+interface CounterHooks {
   /** The last position at which the subject of this limit, in the current request, appears in the log. */
   readonly neededUntil: (limit: Limit) => number;
   /** Gets each subject's demand on each limit, once it is final. */

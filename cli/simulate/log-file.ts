@@ -9,7 +9,7 @@ import { isEntryLine, type Parsed, parseLine, unwrapped } from './log-lines';
 import { refuseOtherLogs } from './other-logs';
 
 /** In a JSON document, `line` counts the entries. */
-export type EntryHandler = (line: number, entry: Parsed) => void;
+type EntryHandler = (line: number, entry: Parsed) => void;
 
 /** The AWS CLI's text output has a page of up to 1 MB of messages on each line. */
 const MAX_LINE_LENGTH = 2 * 1024 * 1024;

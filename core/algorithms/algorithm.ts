@@ -38,7 +38,7 @@ export interface Pace {
 }
 
 /** How `describe` writes a number, and a time as in `per 5 minutes`. */
-export interface Wording {
+interface Wording {
   readonly number: (value: number) => string;
   readonly per: (ms: number) => string;
 }

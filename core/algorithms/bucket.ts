@@ -86,7 +86,7 @@ export interface BucketState {
   readonly conversion?: Conversion;
 }
 
-export interface Conversion {
+interface Conversion {
   readonly at: number;
   /** Tokens that a downgrade wrote off. An upgrade within a day brings them back, or switching would mint tokens. */
   readonly forgiven: bigint;

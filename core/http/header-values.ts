@@ -2,7 +2,7 @@ import { holdsUntilRelease, keepsLedger, type Limit } from '../algorithms';
 import type { HeaderStyle } from '../policy';
 import { CONTEXT } from './context';
 
-export interface LimitFigures {
+interface LimitFigures {
   readonly name: string;
   readonly kind: Limit['kind'];
   readonly unit?: string;

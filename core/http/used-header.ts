@@ -13,7 +13,7 @@ export type Totals = ReadonlyMap<string, number>;
 export const COST = '';
 
 /** What the limits that a request meets can be settled in. */
-export interface Settleable {
+interface Settleable {
   /** Absent: any. */
   readonly units?: readonly string[];
   readonly takesCost: boolean;

@@ -7,7 +7,7 @@ import { capOf, withCap } from './key-caps';
 import { ifFitting, isInForce, overridden } from './overrides';
 import type { StoredOverride, TenantRecord } from './tenant-record';
 
-export interface Allowance {
+interface Allowance {
   readonly limits: PolicyLimits;
   /** Why an override was left out. */
   readonly problem?: string;

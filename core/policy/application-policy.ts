@@ -16,7 +16,7 @@ import { REQUESTS_OWNER } from './charges';
 import { checkUnitsAgree, checkWrites, everyLimit, validDefaultPlan, writesOf } from './limit-sets';
 
 /** Limits by name. `by` says whose requests are counted together, and is `tenant` by default. */
-export type SubjectLimits = Readonly<Record<string, Limit & { readonly by?: Subject }>>;
+type SubjectLimits = Readonly<Record<string, Limit & { readonly by?: Subject }>>;
 
 /** What a limiter inside an application enforces. The construct and the middleware's options both give this. */
 export interface ApplicationSettings {

@@ -96,7 +96,7 @@ export interface IamIdentity extends TenantSource {
   readonly tenant: (typeof IAM_TENANTS)[number];
 }
 
-export interface AnonymousIdentity {
+interface AnonymousIdentity {
   readonly kind: 'anonymous';
 }
 
@@ -163,7 +163,7 @@ export interface MethodPolicy {
   readonly proxied?: boolean;
 }
 
-export interface PlanPolicy {
+interface PlanPolicy {
   readonly limits: PolicyLimits;
   /** The plan's pooled key, returned as `usageIdentifierKey`. It is no credential. */
   readonly usageKey?: string;

@@ -5,7 +5,7 @@ interface MethodRoute {
 }
 
 /** Stands for all the requests that reach the same method with the same verb and match the same patterns. */
-export interface RequestClass<M, P> {
+interface RequestClass<M, P> {
   readonly method: M;
   readonly verb: string;
   readonly matching: readonly P[];
@@ -52,7 +52,7 @@ export function requestClasses<M extends MethodRoute, P extends { readonly parse
   return classes;
 }
 
-export interface Selection<M> {
+interface Selection<M> {
   readonly whole: readonly M[];
   /** Methods of which the pattern matches some requests and not others. */
   readonly partial: readonly M[];

@@ -33,7 +33,7 @@ class Node {
   }
 }
 
-export interface RouteRequest extends RequestPath {
+interface RouteRequest extends RequestPath {
   readonly verb: string;
   /** Whether an `ANY` method took the request, which leaves it to the backend to tell verbs apart. */
   readonly anyVerb: boolean;
@@ -91,7 +91,7 @@ function costOf({ cost, queryCosts }: MergedRules, query: Query): number {
 }
 
 /** What a request must meet, whichever of its routes the backend takes. */
-export interface RoutePolicy
+interface RoutePolicy
   extends Pick<MergedRules, 'pattern' | 'cost' | 'units' | 'standsAlone' | 'onStoreFailure' | 'limits'> {
   /** Every identity that one of the routes asks for. */
   readonly identities: readonly number[];

@@ -6,7 +6,7 @@ import type { AdminContext } from './context';
 import { countersAt, limitsFor, readCounters } from './meters';
 import type { PlanInForce } from './plans';
 
-export interface LikelyPlan {
+interface LikelyPlan {
   readonly plan?: PlanInForce;
   /** Whether it is taken from the counters, since the record names none and a credential may. */
   readonly isInferred: boolean;

@@ -18,12 +18,12 @@ import type { Plans } from './plans';
 import { tenantOf } from './tenants';
 import type { ExportOptions } from './types';
 
-export interface QuotaCounter extends LedgerId {
+interface QuotaCounter extends LedgerId {
   readonly subject: Counted;
   readonly shadow: boolean;
 }
 
-export interface KnownQuota {
+interface KnownQuota {
   readonly id: string;
   readonly name: string;
   readonly spec: WindowSpec;

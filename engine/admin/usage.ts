@@ -27,7 +27,7 @@ import { tenantKey } from './tenants';
 import type { AddressUsageOptions, Usage, UsageOptions } from './types';
 
 /** One subject, and the owner of the limits that are asked for. */
-export interface Whose {
+interface Whose {
   readonly by: Subject;
   readonly subjects: Subjects;
   /** The id of a rule. Absent: the limiter's limits and the plan's. */

@@ -21,7 +21,7 @@ export interface AccountParts {
 }
 
 /** Finds the limits of units that the request did not reserve. */
-export type FindUnreserved = (units: readonly string[]) => Promise<Charge[]>;
+type FindUnreserved = (units: readonly string[]) => Promise<Charge[]>;
 
 function clearable(name: string, limit: PolicyLimit | undefined): PolicyLimit {
   if (limit && !isBilled(limit) && limit.by !== 'service') return limit;

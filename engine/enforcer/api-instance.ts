@@ -11,7 +11,7 @@ import { ApiReader } from './api-reader';
 import { assemble } from './assemble';
 import { Enforcer } from './enforcer';
 
-export interface StoreSetting {
+interface StoreSetting {
   readonly policy: Policy;
   readonly client: DynamoDBClient;
   /** The limiter's own table. */
@@ -28,7 +28,7 @@ export interface InstanceOptions extends StoreSetting {
   readonly createStore?: StoreFactory;
 }
 
-export interface ApiInstance {
+interface ApiInstance {
   /** Names the limiter in an admission. */
   readonly id: string;
   readonly reader: ApiReader;

@@ -24,12 +24,12 @@ import { type CallerTerms, callerTermsOf, type Tenancy } from './caller-terms';
 import type { Outcome } from './outcome';
 import { blockedOutcome, exempted, shadowed } from './under-controls';
 
-export type EnforcedPolicy = Pick<
+type EnforcedPolicy = Pick<
   Policy,
   'limits' | 'plans' | 'defaultPlan' | 'shadow' | 'storeTimeoutMs' | 'onRecordFailure'
 >;
 
-export interface EnforcerOptions {
+interface EnforcerOptions {
   readonly policy: EnforcedPolicy;
   readonly limiter: Limiter;
   /** Absent where tenants have no records. */

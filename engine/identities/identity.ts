@@ -30,7 +30,7 @@ export interface Principal {
   readonly usageIdentifierKey?: string;
 }
 
-export interface Credentials {
+interface Credentials {
   readonly event: AuthorizerEvent;
   readonly method: MethodPolicy;
   readonly deadline: Deadline;

@@ -20,7 +20,7 @@ const HANDLING = {
   refresh: { inPause: 'giveUp', repeat: 'never' },
 } as const satisfies Record<string, Handling>;
 
-export interface StoreCall {
+interface StoreCall {
   readonly kind: keyof typeof HANDLING;
   /** The item that the call is about. */
   readonly key: string;

@@ -21,7 +21,7 @@ import { UnreleasedSlots } from './unreleased-slots';
 
 export type Watch = (results: readonly KeyResult[], now: number) => Promise<void>;
 
-export interface DeciderParts {
+interface DeciderParts {
   readonly books: Bookkeeper;
   /** Has a circuit breaker of its own, so that failing shadow calls cannot switch off the enforced ones. */
   readonly shadowBooks: Bookkeeper;
@@ -32,7 +32,7 @@ export interface DeciderParts {
 }
 
 /** One request, as it is decided. */
-export interface Asked {
+interface Asked {
   /** With their holder, if they take slots. */
   readonly charges: readonly KeyCharge[];
   readonly context: DecisionContext;

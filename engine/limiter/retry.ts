@@ -3,7 +3,7 @@ import type { Work } from './deadline';
 /** Together they outlast a fault of a quarter of a second, and leave part of the default deadline for a write. */
 const BACK_OFF_MS = [20, 40, 80, 160];
 
-export interface RetryPolicy {
+interface RetryPolicy {
   readonly isSafe: (error: unknown) => boolean;
   /** After this long without an answer, a second attempt starts beside the first. Only for idempotent work. */
   readonly silenceMs?: number;

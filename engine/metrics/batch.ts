@@ -1,16 +1,16 @@
 import { type Count, type Dimension, dimensionsOf } from '../../core/policy/metrics';
 import type { Incident } from './incidents';
 
-export type Counts = Map<Count, number>;
+type Counts = Map<Count, number>;
 
-export interface Source {
+interface Source {
   readonly tenantId?: string;
   readonly plan?: string;
   readonly route?: string;
 }
 
 /** A log line: how many requests of one source met the same thing. Without a source, it stands for all the rest. */
-export interface Detail extends Source {
+interface Detail extends Source {
   readonly event: Count;
   count: number;
   readonly limit?: string;

@@ -2,7 +2,7 @@ import type { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { AwsV4Signer } from 'aws4fetch';
 import { type QuotaThresholdDetail, THRESHOLD_EVENT } from '../../core/policy/thresholds';
 
-export type Publish = (details: readonly QuotaThresholdDetail[], signal: AbortSignal) => Promise<void>;
+type Publish = (details: readonly QuotaThresholdDetail[], signal: AbortSignal) => Promise<void>;
 
 interface PutEventsReply {
   readonly __type?: string;

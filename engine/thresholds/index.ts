@@ -13,7 +13,7 @@ import { Update } from '../stores/dynamodb/update';
 import { eventBus, MAX_EVENTS } from './event-bus';
 import { type Level, levelsPassed } from './levels';
 
-export interface ThresholdParts {
+interface ThresholdParts {
   readonly percents: readonly number[] | undefined;
   readonly client: DynamoDBClient;
   /** The limiter's own table, which holds the marks. */

@@ -15,7 +15,7 @@ const UNIT_MENTIONS = 4;
 /** And to each of the admission's bookings: its time, and a mark. */
 const BOOKING_BYTES = 50;
 
-export interface Asked {
+interface Asked {
   readonly event: AuthorizerEvent;
   readonly policy: Policy;
   readonly method: MethodPolicy;

@@ -8,7 +8,7 @@ import { checkedHere } from '../../engine/identities/checked-here';
 import type { AuthorizerEvent } from '../../engine/identities/identity';
 import { answer, requireRoomInAnswer } from './answer';
 
-export type Handler = (event: AuthorizerEvent) => Promise<APIGatewayAuthorizerResult>;
+type Handler = (event: AuthorizerEvent) => Promise<APIGatewayAuthorizerResult>;
 
 /** One Lambda instance. */
 export function createHandler(options: InstanceOptions): Handler {

@@ -9,7 +9,7 @@ type Context = Readonly<Record<string, string | undefined>>;
 
 const OWN_KEYS: readonly string[] = Object.values(CONTEXT).filter((key) => key.startsWith('rateLimit'));
 
-export interface Admitted {
+interface Admitted {
   readonly limiter: string;
   readonly outcome: Outcome;
   readonly figures: ContextValues;

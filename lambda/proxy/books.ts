@@ -8,7 +8,7 @@ import type { Enforcer } from '../../engine/enforcer/enforcer';
 import type { Outcome } from '../../engine/enforcer/outcome';
 import type { Invocation } from './backend';
 
-export interface BookParts extends AccountParts {
+interface BookParts extends AccountParts {
   readonly enforcer: Enforcer;
   readonly takesCost: boolean;
 }

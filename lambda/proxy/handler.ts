@@ -14,7 +14,7 @@ import { asRestEvent, type ProxyEvent, wasAuthorized } from './event';
 import { preflightAnswer, refusalAnswer, rejectionAnswer, tooLargeAnswer } from './own-answers';
 import { type BackendResult, readResult, statusOfFailure } from './result';
 
-export type ProxyHandler = (event: ProxyEvent, context: { getRemainingTimeInMillis(): number }) => Promise<unknown>;
+type ProxyHandler = (event: ProxyEvent, context: { getRemainingTimeInMillis(): number }) => Promise<unknown>;
 
 /** A settlement may read the tenant's record, and then write. */
 const STORE_WAITS_AFTER_BACKEND = 3;

@@ -93,7 +93,7 @@ export function limitersBeside<T extends LimiterOnTable>(
   );
 }
 
-export interface TableContents {
+interface TableContents {
   readonly counters: boolean;
   readonly records: boolean;
 }

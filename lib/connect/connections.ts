@@ -22,7 +22,7 @@ import type { Thresholds } from '../metering/thresholds';
 import { failOn } from '../report';
 import { reaches } from './callers';
 
-export interface ConnectionParts {
+interface ConnectionParts {
   readonly limiter: Construct;
   readonly table: ITable;
   readonly settings: Settings;

@@ -9,7 +9,7 @@ import type { Descriptor } from '../descriptor';
 import { acknowledgePinnedRuntime, NODE_RUNTIME } from '../node-runtime';
 import { LateCode } from './late-code';
 
-export interface DescriptorFunctionOptions {
+interface DescriptorFunctionOptions {
   readonly bundle: string;
   readonly description: string;
   readonly timeout: Duration;

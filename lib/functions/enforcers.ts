@@ -11,7 +11,7 @@ import type { RateLimiterProps } from '../props';
 import type { StoreBinding } from '../stores/counter-store';
 import { createLogGroup, EnforcerFunction, type EnforcerFunctionProps } from './enforcer-function';
 
-export interface EnforcerParts {
+interface EnforcerParts {
   readonly limiter: Construct;
   /** Holds the resources that refer to the API. */
   readonly apiScope: Construct;

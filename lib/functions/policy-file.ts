@@ -2,7 +2,7 @@ import { Token } from 'aws-cdk-lib';
 import { type DeployTimeValue, type Policy, TABLE_NAME_VARIABLE, type TenantSource } from '../../core/policy';
 import { digest } from '../digest';
 
-export interface PolicyFile {
+interface PolicyFile {
   readonly json: string;
   /** The values that the file refers to, by the names of their variables. */
   readonly environment: Readonly<Record<string, string>>;

@@ -15,7 +15,7 @@ export interface ResponseSpec {
   readonly bodyIsChosen?: boolean;
 }
 
-export interface AnswerOptions {
+interface AnswerOptions {
   readonly headerStyles: readonly HeaderStyle[];
   readonly refusalBody?: string;
   readonly hasUnits?: boolean;

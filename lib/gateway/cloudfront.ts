@@ -12,7 +12,7 @@ import { isDeployTime } from '../inventory/template-reader';
 import type { Authentication } from '../policy/authentication';
 import type { WafOptions } from './waf';
 
-export interface CloudFrontContext {
+interface CloudFrontContext {
   readonly policy: Policy;
   readonly authentication: Authentication;
   readonly waf?: WafOptions;

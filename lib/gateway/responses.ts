@@ -14,7 +14,7 @@ const HEADER = 'gatewayresponse.header.';
 const JSON_TYPE = 'application/json';
 const NATIVE_TEMPLATES = { [JSON_TYPE]: '{"message":$context.error.messageString}' };
 
-export interface GatewayResponse {
+interface GatewayResponse {
   readonly statusCode: string;
   readonly responseParameters: Record<string, string>;
   readonly responseTemplates: Record<string, string>;

@@ -52,7 +52,7 @@ interface ExistingRule {
   readonly Action?: { readonly Allow?: object };
 }
 
-export interface WafContext {
+interface WafContext {
   readonly inventory: Inventory;
   readonly cors?: Cors;
   readonly shadow: boolean;

@@ -17,7 +17,7 @@ export interface ExistingAuthorizer {
   readonly audiences?: readonly string[];
 }
 
-export interface IntegrationResponse {
+interface IntegrationResponse {
   readonly statusCode: string;
   readonly headers: Readonly<Record<string, string>>;
   readonly templates: Readonly<Record<string, string>>;
@@ -44,7 +44,7 @@ export interface Integration {
   readonly pointAt: (functionArn: string) => void;
 }
 
-export interface MethodRoute {
+interface MethodRoute {
   /** `VERB /resource/{path}`, as the API spells it. */
   readonly key: string;
   readonly verb: string;

@@ -7,7 +7,7 @@ import { setProperty } from './template-writer';
 
 type PartType = 'Authorizer' | 'ApiMapping' | 'Deployment' | 'Integration' | 'Route' | 'Stage';
 
-export interface CorsConfiguration {
+interface CorsConfiguration {
   readonly AllowCredentials?: boolean;
   readonly ExposeHeaders?: readonly string[] | string;
 }

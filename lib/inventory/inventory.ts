@@ -152,7 +152,7 @@ function isReadable(body: OpenApi | string | undefined): body is OpenApi {
   return isRecord(body.paths ?? {}) && !('Fn::Transform' in body) && !('Fn::Transform' in (body.paths ?? {}));
 }
 
-export interface InventoryHooks<T> {
+interface InventoryHooks<T> {
   /** Changes the API. Runs once, when synthesis starts, so that it sees methods added after the construct. */
   readonly apply: (inventory: T) => void;
   /** Runs after all Aspects, and returns a problem for whatever escaped or undid `apply`. */

@@ -64,7 +64,7 @@ export interface UsageRouteOptions {
   readonly logRetention?: RetentionDays;
 }
 
-export interface UsageRouteParts {
+interface UsageRouteParts {
   readonly limiter: Construct;
   readonly apiScope: Construct;
   readonly api: IRestApi | IHttpApi;

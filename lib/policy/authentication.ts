@@ -29,7 +29,7 @@ export interface Authentication {
   readonly unseen: readonly AuthenticatedMethod[];
 }
 
-export interface AuthenticationInput {
+interface AuthenticationInput {
   readonly scope: IConstruct;
   readonly reader: TemplateReader;
   readonly coverage: Coverage;

@@ -18,7 +18,7 @@ export interface Rule extends ParsedRule {
   readonly policy: RulePolicy;
 }
 
-export interface Exemption {
+interface Exemption {
   readonly pattern: string;
   readonly parsed: Pattern;
 }

@@ -21,7 +21,7 @@ import { acknowledge } from '../cdk-versions';
 import { acknowledgePinnedRuntime, NODE_RUNTIME } from '../node-runtime';
 import { streamArnOf } from './tables';
 
-export interface PublisherSetting {
+interface PublisherSetting {
   readonly table: ITable;
   readonly replica: ITable;
   readonly keyPrefix: string;

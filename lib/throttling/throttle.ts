@@ -15,7 +15,7 @@ export interface Throttle {
 }
 
 /** By route pattern. */
-export type RouteThrottles = Readonly<Record<string, Throttle>>;
+type RouteThrottles = Readonly<Record<string, Throttle>>;
 
 export interface MethodThrottle {
   /** Never `ANY`, which API Gateway does not accept in a throttle. */

@@ -55,13 +55,13 @@ export interface TenantOptions {
   readonly suspended?: boolean;
 }
 
-export interface DeclaredTenant {
+interface DeclaredTenant {
   readonly keyId: string;
   readonly tenantId: string;
   readonly plan: string;
 }
 
-export interface UsagePlanTerms {
+interface UsagePlanTerms {
   /** False leaves the throttles and quotas out, so that keys can propagate while nothing is refused. */
   readonly enforced: boolean;
   readonly untouched?: readonly ApiMethod[];

@@ -1,4 +1,4 @@
-export interface ResponseDefaults {
+interface ResponseDefaults {
   readonly status: number;
   readonly message: string | null;
   readonly errorType: string;
@@ -35,7 +35,7 @@ export const RESPONSE_TYPES = {
 
 export type ResponseType = keyof typeof RESPONSE_TYPES;
 
-export interface RefusalDetails extends Partial<ResponseDefaults> {
+interface RefusalDetails extends Partial<ResponseDefaults> {
   /** For the developer's log. The caller is told no more than API Gateway would tell. */
   readonly reason?: string;
 }

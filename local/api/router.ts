@@ -1,7 +1,7 @@
 import { type ApiDefinition, DEFAULT, type MethodDefinition, VERBS } from './api-definition';
 import type { Stage } from './stage';
 
-export interface Route {
+interface Route {
   readonly method: MethodDefinition;
   readonly pathParameters: Readonly<Record<string, string>>;
 }

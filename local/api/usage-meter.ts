@@ -2,7 +2,7 @@ import type { Numeric } from '../values';
 import { Refusal } from './refusal';
 import { ThrottleBucket } from './throttle-bucket';
 
-export interface Throttle {
+interface Throttle {
   readonly RateLimit?: Numeric;
   readonly BurstLimit?: Numeric;
 }

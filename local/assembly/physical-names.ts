@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 
 /** What a resource's name can be made from. */
-export interface NameSource {
+interface NameSource {
   /** Unique to the resource, and the same on every start. */
   readonly seed: string;
   readonly label: string;

@@ -45,7 +45,7 @@ export interface Surroundings {
   assetPath(objectKey: string): string | undefined;
 }
 
-export interface StackSource {
+interface StackSource {
   readonly name: string;
   readonly templateFile: string;
   readonly account: string;

@@ -4,7 +4,7 @@ import type { AuthorizerDefinition, MethodDefinition } from '../api/api-definiti
 import { isLoopbackUrl, sendToLoopback } from '../loopback-http';
 import { mapValues, type StringMap, toList } from '../values';
 
-export interface VerifiedToken {
+interface VerifiedToken {
   /** Every value is text, as API Gateway passes them on. */
   readonly claims: StringMap;
   readonly scopes: readonly string[];

@@ -10,7 +10,7 @@ export interface Endpoints {
   readonly dynamoDb: string;
 }
 
-export interface Sandbox {
+interface Sandbox {
   readonly directory: string;
   /** Stands for /opt. */
   readonly layers: string;

@@ -19,7 +19,7 @@ export const MAX_PAYLOAD_BYTES = 6 * 1024 * 1024;
 /** An app with fifty functions should not start two hundred processes. The others start on first use. */
 const MAX_WARM_BACKEND_WORKERS = 16;
 
-export interface FunctionOptions {
+interface FunctionOptions {
   readonly workers: number;
   readonly conditions: Conditions;
   readonly endpoints: Endpoints;

@@ -13,7 +13,7 @@ import { dynamoDbAccesses } from './dynamodb-access';
 import type { DynamoDbEngine, TableProperties } from './dynamodb-engine';
 import type { EventBus, EventEntry } from './event-bus';
 
-export interface ServiceParts {
+interface ServiceParts {
   readonly engine: DynamoDbEngine;
   readonly bus: EventBus;
   readonly tables: readonly Resource<TableProperties>[];

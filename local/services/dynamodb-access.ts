@@ -8,7 +8,7 @@ type AttributeValue = { readonly S?: string; readonly N?: string; readonly B?: s
 type Item = Readonly<Record<string, AttributeValue>>;
 
 /** The parts of DynamoDB's request bodies that decide which permissions a call needs. */
-export interface DynamoDbInput {
+interface DynamoDbInput {
   readonly TableName?: string;
   readonly IndexName?: string;
   readonly Key?: Item;
@@ -21,7 +21,7 @@ export interface DynamoDbInput {
   readonly TransactItems?: readonly Readonly<Record<string, DynamoDbInput>>[];
 }
 
-export interface Tables {
+interface Tables {
   readonly declared: readonly Resource<TableProperties>[];
   /** The caller's own account and Region, where a bare table name is looked up. */
   readonly arnPrefix: string;

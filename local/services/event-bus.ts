@@ -35,7 +35,7 @@ interface RuleProperties {
   readonly Targets?: readonly Readonly<Record<string, unknown>>[];
 }
 
-export interface BusParts {
+interface BusParts {
   readonly functions: LambdaFunctions;
   readonly permissions: Permissions;
   readonly conditions: Conditions;

@@ -8,7 +8,7 @@ import { reserve } from '../middleware/settle';
 import type { Setup } from '../middleware/setup';
 import { failuresOf, type SqsRecord } from './queue';
 
-export interface BatchTerms<Message> {
+interface BatchTerms<Message> {
   readonly setup: Setup;
   readonly handle: (record: Message) => unknown;
   readonly requestFor: (record: Message) => Promise<EnforcedRequest>;

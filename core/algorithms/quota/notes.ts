@@ -1,7 +1,7 @@
 import type { WindowSpec } from '../window';
 import type { Frame, LastCharge, Row } from './state';
 
-export type Note = string | number;
+type Note = string | number;
 
 /** The letter under which each note on a row is stored. Later releases may add their own. */
 export const MARKS = { lastCharge: 'p', frame: 'f', waived: 'w', leased: 'l', fromCredits: 'c', overage: 'o' } as const;

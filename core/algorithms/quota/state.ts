@@ -41,7 +41,7 @@ export interface LastCharge {
 export type Rows = ReadonlyMap<number, Row>;
 
 /** What a period took over from the calendar before it. */
-export interface Opening {
+interface Opening {
   readonly key: number;
   /** Usage that counts against this period, and is exported in earlier rows. */
   readonly carried: number;

@@ -12,7 +12,7 @@ import { ownClient } from './own-client';
 import { MAX_LINGERING, sendOnce } from './send-once';
 import type { Attributes, Update } from './update';
 
-export interface WriteResult {
+interface WriteResult {
   readonly written: boolean;
   /** The item after the write, or the one that failed its condition. Absent if the engine sent none. */
   readonly item?: Attributes;

@@ -7,7 +7,7 @@ import type { ReadCredentials, RedisLogin } from './credentials';
 import { asNotApplied, redisErrorOf } from './errors';
 import type { RunScript } from './script-store';
 
-export interface ConnectionOptions {
+interface ConnectionOptions {
   readonly policy: RedisPolicy;
   readonly readCredentials?: ReadCredentials;
   /** How long a connection that was idle gets to show that it is alive. */

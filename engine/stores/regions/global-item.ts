@@ -9,7 +9,7 @@ import type { Item } from '../dynamodb/item';
 import type { Attributes } from '../dynamodb/update';
 
 /** One Region's part of a quota. */
-export interface Share {
+interface Share {
   readonly charged?: QuotaState;
   /**
    * No Region can change another's rows. So a reset records the sum that it saw as waived. The highest such sum

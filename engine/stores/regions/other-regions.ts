@@ -5,7 +5,7 @@ import type { DynamoDbStore } from '../dynamodb/dynamodb-store';
 import type { Item } from '../dynamodb/item';
 import { type Address, addressId, type ReadOptions } from '../store';
 
-export interface OtherRegionsOptions {
+interface OtherRegionsOptions {
   readonly syncIntervalMs: number;
   readonly syncTimeoutMs: number;
   readonly clock: () => number;

@@ -9,7 +9,7 @@ import { decodeRows, encodeRow } from '../dynamodb/quota-attributes';
 import { type Attributes, numeric } from '../dynamodb/update';
 import { quotaIdOf, quotaIdsIn } from './global-item';
 
-export interface PublisherOptions {
+interface PublisherOptions {
   readonly client: DynamoDBClient;
   readonly tableName: string;
   readonly globalTableName: string;
