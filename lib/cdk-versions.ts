@@ -18,7 +18,7 @@ interface NewerResource {
 }
 
 interface NewerStack {
-  addStackDependency?(target: cdk.Stack, reason?: string): void;
+  addStackDependency?(target: cdk.Stack): void;
 }
 
 /** Newer versions print a deprecation warning for `addDependency`. */
@@ -28,10 +28,10 @@ export function addDependency(resource: cdk.CfnResource, target: cdk.CfnResource
   else resource.addDependency(target);
 }
 
-export function addStackDependency(stack: cdk.Stack, target: cdk.Stack, reason?: string): void {
+export function addStackDependency(stack: cdk.Stack, target: cdk.Stack): void {
   const newer = stack as NewerStack;
-  if (newer.addStackDependency) newer.addStackDependency(target, reason);
-  else stack.addDependency(target, reason);
+  if (newer.addStackDependency) newer.addStackDependency(target);
+  else stack.addDependency(target);
 }
 
 /** Tells cdk-nag that a rule does not apply to the resources in `scope`. */

@@ -37,11 +37,7 @@ export function writeSnippets(directory) {
   const snippets = pages.flatMap(snippetsOf);
   mkdirSync(directory);
   for (const { name, code } of snippets) {
-    const fromCheckout = code.replace(
-      "from './local'",
-      `from ${JSON.stringify(join(process.cwd(), 'local/index.js'))}`,
-    );
-    writeFileSync(join(directory, `${name}.mts`), fromCheckout.replace(/\(this,/g, '(stack,'));
+    writeFileSync(join(directory, `${name}.mts`), code.replace(/\(this,/g, '(stack,'));
   }
   writeFileSync(join(directory, 'given.d.ts'), GIVEN);
   const compilerOptions = {

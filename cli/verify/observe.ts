@@ -23,7 +23,6 @@ export interface Drain {
 /** All that a run saw. What is absent was not tried. */
 export interface Observations {
   readonly target: Target;
-  readonly bounds: Bounds;
   readonly withoutKey: ProbeReply;
   readonly withWrongKey: ProbeReply;
   readonly preflight?: ProbeReply;
@@ -53,7 +52,7 @@ export async function observe(target: Target, bounds: Bounds): Promise<Observati
   const preflight = target.origin === undefined ? undefined : await probe.preflight();
   const startedAt = performance.now();
   const first = await probe.withKey();
-  const seen = { target, bounds, withoutKey, withWrongKey, preflight, first, answers: probe.answers };
+  const seen = { target, withoutKey, withWrongKey, preflight, first, answers: probe.answers };
   if (!succeeded(first) && first.status !== 429) return seen;
 
   const gaveUp = await spendUntilRefused(probe, bounds, startedAt);

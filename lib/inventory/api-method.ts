@@ -7,7 +7,6 @@ export interface ExistingAuthorizer {
   readonly type: string;
   /** For `UNKNOWN`: the method's authorization type, such as `CUSTOM`. */
   readonly declaredType?: string;
-  readonly id?: string;
   readonly uri?: string;
   readonly providerArns: readonly string[];
   readonly identitySources: readonly string[];
@@ -18,7 +17,6 @@ export interface ExistingAuthorizer {
 }
 
 interface IntegrationResponse {
-  readonly statusCode: string;
   readonly headers: Readonly<Record<string, string>>;
   readonly templates: Readonly<Record<string, string>>;
   /** Maps a header of this response, and declares it in the method's response. */
@@ -97,9 +95,9 @@ export function isPreflight({ verb, authorizer, apiKeyRequired }: ApiMethod): bo
   return verb === 'OPTIONS' && authorizer === undefined && !apiKeyRequired;
 }
 
-export function opaqueAuthorizer(type: string, id?: string): ExistingAuthorizer {
+export function opaqueAuthorizer(type: string): ExistingAuthorizer {
   const kind = type === 'AWS_IAM' ? { type } : { type: 'UNKNOWN', declaredType: type };
-  return { ...kind, id, providerArns: [], identitySources: [] };
+  return { ...kind, providerArns: [], identitySources: [] };
 }
 
 export function describeAuthorizer({ type }: ExistingAuthorizer): string {

@@ -8,7 +8,6 @@ import { setProperty } from './template-writer';
 type PartType = 'Authorizer' | 'ApiMapping' | 'Deployment' | 'Integration' | 'Route' | 'Stage';
 
 interface CorsConfiguration {
-  readonly AllowCredentials?: boolean;
   readonly ExposeHeaders?: readonly string[] | string;
 }
 

@@ -114,7 +114,7 @@ function describe(
   const usesIam = operation['x-amazon-apigateway-auth']?.type?.toUpperCase() === 'AWS_IAM';
   const names = [...new Set(authorizers.map(([name]) => name))];
   const [name] = names;
-  const named = name === undefined ? undefined : existingAuthorizer(name, names.length > 1 ? {} : schemes[name]);
+  const named = name === undefined ? undefined : existingAuthorizer(names.length > 1 ? {} : schemes[name]);
 
   return {
     authorizer: usesIam ? opaqueAuthorizer('AWS_IAM') : named,
@@ -146,14 +146,13 @@ function isKeyScheme(scheme: SecurityScheme | undefined): boolean {
   );
 }
 
-function existingAuthorizer(id: string, scheme: SecurityScheme = {}): ExistingAuthorizer {
-  if (scheme['x-amazon-apigateway-authtype']?.toLowerCase() === 'awssigv4') return opaqueAuthorizer('AWS_IAM', id);
+function existingAuthorizer(scheme: SecurityScheme = {}): ExistingAuthorizer {
+  if (scheme['x-amazon-apigateway-authtype']?.toLowerCase() === 'awssigv4') return opaqueAuthorizer('AWS_IAM');
   const authorizer = scheme['x-amazon-apigateway-authorizer'];
-  if (authorizer?.type === undefined) return opaqueAuthorizer('UNKNOWN', id);
+  if (authorizer?.type === undefined) return opaqueAuthorizer('UNKNOWN');
   const type = authorizer.type.toUpperCase();
   return {
     type,
-    id,
     uri: authorizer.authorizerUri,
     providerArns: Array.isArray(authorizer.providerARNs) ? authorizer.providerARNs : [],
     identitySources: type === 'REQUEST' ? splitSources(authorizer.identitySource) : [HEADER_SOURCE + scheme.name],
@@ -184,7 +183,6 @@ function integrationOf(
     responses: Object.entries(integration.responses ?? {}).map(([selector, response]) => {
       const statusCode = String(response.statusCode);
       return {
-        statusCode,
         headers: withoutPrefix(RESPONSE_HEADER, response.responseParameters),
         templates: response.responseTemplates ?? {},
         mapHeader: (name, source) => {

@@ -115,11 +115,10 @@ function existingAuthorizer(
 ): ExistingAuthorizer | undefined {
   if (type === 'NONE') return undefined;
   const resource = ['CUSTOM', 'COGNITO_USER_POOLS'].includes(type) ? authorizers.get(id ?? '') : undefined;
-  if (!resource) return opaqueAuthorizer(type, id);
+  if (!resource) return opaqueAuthorizer(type);
   const properties = reader.properties<AuthorizerProperties>(resource);
   return {
     type: properties.Type,
-    id,
     uri: properties.AuthorizerUri,
     providerArns: Array.isArray(properties.ProviderARNs) ? properties.ProviderARNs : [],
     identitySources: splitSources(properties.IdentitySource),
@@ -143,7 +142,6 @@ function integrationOf(resource: CfnResource, { Integration = {}, MethodResponse
     mapRequestHeader: (name, source) =>
       overrideAt(resource, ['Integration', 'RequestParameters', REQUEST_HEADER + name], source),
     responses: responses.map(({ StatusCode, ResponseParameters, ResponseTemplates }, index) => ({
-      statusCode: String(StatusCode),
       headers: withoutPrefix(RESPONSE_HEADER, ResponseParameters),
       templates: ResponseTemplates ?? {},
       mapHeader: (name, source) => {
