@@ -1,4 +1,5 @@
 import { type Figures, readFigures } from '../../client/limit-headers';
+import { parseJson } from '../../core/json';
 import { messageOf } from '../../local/errors';
 
 export interface Target {
@@ -79,15 +80,7 @@ export function succeeded({ status }: ProbeReply): boolean {
 
 /** The `error` object of the limiter's default body. Empty for any other body. */
 export function errorOf({ body }: ProbeReply): { readonly limit?: unknown; readonly retry_after_seconds?: unknown } {
-  return Object((jsonOf(body) as { error?: unknown } | null | undefined)?.error);
-}
-
-export function jsonOf(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+  return Object((parseJson(body) as { error?: unknown } | null | undefined)?.error);
 }
 
 /** A 429 from a stage throttle, a usage plan or WAF, which says nothing about the key's limits. */

@@ -1,7 +1,8 @@
 import { retryAfterMs } from '../../client/limit-headers';
+import { parseJson } from '../../core/json';
 import { type Check, type Finding, fail, notChecked, onRefusal, pass } from './finding';
 import { type Observations, RESPELL_MIN_WAIT_MS } from './observe';
-import { errorOf, isBehindProxy, isNativeRefusal, jsonOf, type ProbeReply, succeeded } from './probe';
+import { errorOf, isBehindProxy, isNativeRefusal, type ProbeReply, succeeded } from './probe';
 
 /** What a 429 tells the caller, and whether that is true. */
 export const REFUSAL_CHECKS: readonly Check[] = [
@@ -49,7 +50,7 @@ function limitHeaders({ figures, headers }: ProbeReply, { first }: Observations)
 }
 
 function jsonBody(refusal: ProbeReply): Finding {
-  if (jsonOf(refusal.body) === undefined) return fail('it is not JSON');
+  if (parseJson(refusal.body) === undefined) return fail('it is not JSON');
   if (refusal.body.includes('$context')) return fail('a $context variable was not filled in');
   const { limit } = errorOf(refusal);
   if (limit === '') return fail("it lacks the authorizer's context, so the denial came from elsewhere");

@@ -1,6 +1,7 @@
 import type { HttpResult } from '../../core/http/add-headers';
 import { hasStatus, withHeaders } from '../../core/http/lambda-result';
 import { CLEAR_HEADER, USED_HEADER } from '../../core/http/used-header';
+import { isRecord, parseJson } from '../../core/json';
 import { fitsLambda } from './backend';
 import type { ProxyEvent } from './event';
 
@@ -26,7 +27,7 @@ export function statusOfFailure({ version }: ProxyEvent): number {
 }
 
 export function readResult(event: ProxyEvent, json: string): BackendResult {
-  const returned = parsed(json);
+  const returned = parseJson(json);
   // A runtime of the user's own can return any bytes.
   if (returned === undefined)
     return { status: statusOfFailure(event), withHeaders: () => ({ statusCode: 'unreadable' }) };
@@ -38,7 +39,7 @@ export function readResult(event: ProxyEvent, json: string): BackendResult {
     const inferred = { statusCode: 200, headers: { 'Content-Type': 'application/json' }, body };
     return { status: 200, withHeaders: (added) => orElse(withHeaders(event, inferred, added), () => exactly(json)) };
   }
-  if (!isObject(returned)) return { status: statusOfFailure(event), withHeaders: () => returned };
+  if (!isRecord(returned)) return { status: statusOfFailure(event), withHeaders: () => returned };
 
   const [rest, used] = takeHeader(returned, USED_HEADER);
   const [result, cleared] = takeHeader(rest, CLEAR_HEADER);
@@ -55,7 +56,7 @@ function takeHeader(returned: object, header: string): [HttpResult, string | und
   const isNamed = ([name]: [string, unknown]): boolean => name.toLowerCase() === header.toLowerCase();
   for (const field of ['headers', 'multiValueHeaders']) {
     const headers = result[field];
-    if (!isObject(headers)) continue;
+    if (!isRecord(headers)) continue;
     const entries = Object.entries(headers);
     for (const value of entries.filter(isNamed).flatMap(([, own]) => own ?? [])) values.add(String(value));
     result[field] = Object.fromEntries(entries.filter((entry) => !isNamed(entry)));
@@ -67,22 +68,10 @@ function isWellFormed({ version }: ProxyEvent, result: HttpResult & { readonly b
   const { statusCode = version === undefined ? 200 : undefined, headers, multiValueHeaders, body } = result;
   return (
     /^[1-5]\d\d$/.test(String(statusCode)) &&
-    [headers, multiValueHeaders].every((map) => isObject(map ?? {})) &&
+    [headers, multiValueHeaders].every((map) => isRecord(map ?? {})) &&
     typeof (body ?? '') !== 'object' &&
     (version !== undefined || Object.keys(result).every((field) => FIELDS.includes(field)))
   );
-}
-
-function parsed(json: string): unknown {
-  try {
-    return JSON.parse(json);
-  } catch {
-    return undefined;
-  }
-}
-
-function isObject(value: unknown): value is object {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 /** Parses JSON so that Lambda writes each number again as it was. */

@@ -1,9 +1,10 @@
 import type { CfnResource } from 'aws-cdk-lib';
 import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
+import { isRecord } from '../../core/json';
 import { quote } from '../../core/validate';
 import { invokes } from '../inventory/function-uri';
 import { type OpenApi, openApiMethods } from '../inventory/openapi-methods';
-import { isRecord, type TemplateReader } from '../inventory/template-reader';
+import type { TemplateReader } from '../inventory/template-reader';
 
 /** One way in which an API of the app invokes a backend. */
 interface Invocation {

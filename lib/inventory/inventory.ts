@@ -1,13 +1,14 @@
 import { AspectPriority, Aspects, CfnResource, Stack } from 'aws-cdk-lib';
 import { type IRestApi, ResourceBase } from 'aws-cdk-lib/aws-apigateway';
 import { Construct, type IConstruct } from 'constructs';
+import { isRecord } from '../../core/json';
 import { parsePattern } from '../../core/routes/pattern';
 import { quote } from '../../core/validate';
 import { type ApiMethod, route } from './api-method';
 import { carryConditions, conditionProblems } from './conditions';
 import { type OpenApi, openApiMethods } from './openapi-methods';
 import { resourceMethods } from './resource-methods';
-import { isDeployTime, isRecord, TemplateReader } from './template-reader';
+import { isDeployTime, TemplateReader } from './template-reader';
 
 interface ApiProperties {
   readonly Body?: OpenApi | string;

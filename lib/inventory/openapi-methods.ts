@@ -1,4 +1,5 @@
 import type { CfnResource } from 'aws-cdk-lib';
+import { isRecord } from '../../core/json';
 import { ANY_VERB, VERBS } from '../../core/routes/pattern';
 import { quote } from '../../core/validate';
 import { HEADER_SOURCE } from '../identities/definition';
@@ -14,7 +15,7 @@ import {
   withoutPrefix,
 } from './api-method';
 import { invocationUri } from './function-uri';
-import { isDeployTime, isRecord } from './template-reader';
+import { isDeployTime } from './template-reader';
 import { overrideAt } from './template-writer';
 
 export const AUTHORIZER_SCHEME = 'RateLimiter';

@@ -12,6 +12,7 @@ import {
   Tokenization,
 } from 'aws-cdk-lib';
 import type { IConstruct } from 'constructs';
+import { isRecord } from '../../core/json';
 import { digest } from '../digest';
 
 const MARKER = /«[^«»]*»/g;
@@ -146,10 +147,6 @@ class MarkingResolver extends DefaultTokenResolver {
     if (Reference.isReference(token)) return { Ref: this.mark(token, context) };
     return super.resolveToken(token, context, postProcessor);
   }
-}
-
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 function mapChildren(value: unknown, map: (child: unknown) => unknown): unknown {

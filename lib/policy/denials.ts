@@ -1,7 +1,7 @@
+import { isRecord, parseJson } from '../../core/json';
 import { quote } from '../../core/validate';
 import { type ApiMethod, describeAuthorizer } from '../inventory/api-method';
 import type { Inventory } from '../inventory/inventory';
-import { isRecord } from '../inventory/template-reader';
 
 interface Statement {
   readonly Effect?: string;
@@ -46,19 +46,11 @@ function allowsEveryone({ Effect, Principal, Action, Resource, Condition = {} }:
 function statementsOf({ properties, document }: Inventory): Statement[] {
   return [properties.Policy, document?.['x-amazon-apigateway-policy']].flatMap((given) => {
     if (given === undefined || given === '') return [];
-    const policy = typeof given === 'string' ? parse(given) : given;
+    const policy = typeof given === 'string' ? parseJson(given) : given;
     const statements = isRecord(policy) ? [policy.Statement ?? []].flat() : [policy];
     if (statements.every(isRecord)) return statements;
     throw new Error(
       'The resource policy of the API is not known until deployment, so it may be an allow-list that an authorizer would open. Write it as a PolicyDocument.',
     );
   });
-}
-
-function parse(json: string): unknown {
-  try {
-    return JSON.parse(json);
-  } catch {
-    return undefined;
-  }
 }
