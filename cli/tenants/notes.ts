@@ -3,7 +3,7 @@ import type { Session } from '../session';
 /** Stands for the plan of a tenant whose record names none. No plan can have this name. */
 export const DEFAULT_PLAN = '(default)';
 
-/** The descriptor does not tell whether credentials bring plans of their own, so the default is never stated as fact. */
+/** A credential may bring a plan of its own, so the default is never stated as fact. */
 export function defaultPlanText({ limiter }: Session): string {
   const name = limiter.defaultPlan === undefined ? '' : `, ${limiter.defaultPlan}`;
   return `the default plan${name}, unless the tenant's credential names another`;

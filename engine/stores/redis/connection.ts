@@ -19,7 +19,7 @@ const CONNECT_MS = 3000;
 const TRUSTED_IDLE_MS = 2000;
 
 /**
- * The authorizer's link to Redis. Lambda freezes an instance between requests, so nothing here relies on the
+ * An instance's link to Redis. Lambda freezes an instance between requests, so nothing here relies on the
  * background: the request that finds the link broken mends it, before it sends anything that counts.
  */
 export class Connection {
