@@ -1,11 +1,9 @@
+import { PRICES } from '../cli/simulate/bill';
 import type { Contender } from './contenders';
 import { benchTable, type Calls } from './engine';
 import { percentile } from './percentile';
 import { atTime } from './virtual-clock';
 import { type Arrival, seeded } from './workloads';
-
-/** Dollars for a million units, on demand in us-east-1, at the list prices of November 2026. */
-const PRICE = { write: 0.625, read: 0.125 };
 
 export interface Cost {
   /** Per decision. */
@@ -52,7 +50,7 @@ export function costOf({ writes, cheapReads, consistentReads }: Calls, decisions
   return {
     writes: writes / decisions,
     reads: (cheapReads + consistentReads) / decisions,
-    dollarsPerMillion: (writes * PRICE.write + (consistentReads + cheapReads / 2) * PRICE.read) / decisions,
+    dollarsPerMillion: (writes * PRICES.writeUnits + (consistentReads + cheapReads / 2) * PRICES.readUnits) / decisions,
   };
 }
 

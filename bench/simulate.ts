@@ -9,6 +9,7 @@ import { RestApi } from 'aws-cdk-lib/aws-apigateway';
 import { DAY_MS, HOUR_MS } from '../core/algorithms/calendar';
 import { wholeNumber } from '../core/validate';
 import { Identity, Limit, LimitBy, QuotaPeriod, RateLimiter } from '../lib';
+import { seeded } from './workloads';
 
 interface Call {
   readonly time: number;
@@ -33,11 +34,7 @@ const ROUTES = [
 ];
 const ROUTE_WEIGHTS = [40, 42, 10, 1, 1, 6];
 
-let seed = 1;
-function random(): number {
-  seed = (seed * 48_271) % 2_147_483_647;
-  return seed / 2_147_483_647;
-}
+let random = seeded(1);
 
 const tenantName = (rank: number): string => `tenant-${String(rank).padStart(3, '0')}`;
 const addressOf = (n: number): string => `10.${(n >> 16) & 255}.${(n >> 8) & 255}.${n & 255}`;
@@ -148,7 +145,7 @@ function synthesize(outdir: string): void {
 
 function writeLog(file: string, { header = '', line }: (typeof LOGS)[string]): void {
   const descriptor = openSync(file, 'w');
-  seed = 1;
+  random = seeded(1);
   writeSync(descriptor, header);
   for (const made of calls()) writeSync(descriptor, `${line(made)}\n`);
   closeSync(descriptor);
