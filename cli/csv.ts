@@ -160,6 +160,6 @@ function linesIn(record: readonly string[]): number {
   return record.reduce((lines, cell) => lines + (cell.match(/\r\n|\n|\r/g)?.length ?? 0), 1);
 }
 
-function plain(heading: string): string {
+export function plain(heading: string): string {
   return heading.toLowerCase().replace(/[^\p{L}\p{N}]/gu, '');
 }

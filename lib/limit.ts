@@ -6,7 +6,7 @@ import { quota } from '../core/algorithms/quota/limit';
 import { slidingCounter } from '../core/algorithms/sliding-counter';
 import { concurrency } from '../core/algorithms/slots';
 import { fixedWindow } from '../core/algorithms/window';
-import type { PolicyLimits, Subject } from '../core/policy';
+import type { PolicyLimit, Subject } from '../core/policy';
 import { quote } from '../core/validate';
 import { requireResolved } from './report';
 
@@ -235,7 +235,7 @@ export class Limit {
   }
 
   /** @internal */
-  public readonly _policy: PolicyLimits[string];
+  public readonly _policy: PolicyLimit;
 
   private constructor(options: LimitOptions, validate: () => LimitData) {
     for (const [name, value] of Object.entries(options)) requireResolved(`A limit's "${name}"`, value);

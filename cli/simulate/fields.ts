@@ -1,6 +1,7 @@
 import { quote } from '../../core/validate';
 import { sha256 } from '../../engine/digest';
 import { keyIdOf } from '../../engine/tenants/records';
+import { plain } from '../csv';
 import { UsageError } from '../exit';
 
 const USERS = ['userId', 'sub', 'principalId', 'username', 'user', 'caller'];
@@ -147,8 +148,4 @@ const CREDENTIAL_VALUE = /^(rlk_|eyJ|[Bb]earer |[Bb]asic |(?=.*[a-z])(?=.*[A-Z])
 export function withoutCredential(value: string, field = ''): string {
   const hidden = value.length > MAX_ID_LENGTH || CREDENTIAL_FIELD.test(field) || CREDENTIAL_VALUE.test(value);
   return hidden ? keyIdOf(sha256(value)) : value;
-}
-
-function plain(name: string): string {
-  return name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, '');
 }

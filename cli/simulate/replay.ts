@@ -1,6 +1,6 @@
 import type { Limit } from '../../core/algorithms';
 import { amountFor } from '../../core/algorithms/units';
-import type { Policy, PolicyLimits, RulePolicy, Subject } from '../../core/policy';
+import type { Policy, PolicyLimit, PolicyLimits, RulePolicy, Subject } from '../../core/policy';
 import { ReplayCounters } from './counters';
 import type { LogRoute } from './log-routes';
 import { RequestCharges } from './request-charges';
@@ -11,7 +11,7 @@ export interface LimitTally {
   readonly name: string;
   /** Where it is set: `plan free`, `POST /login` or `every request`. */
   readonly scope: string;
-  readonly limit: PolicyLimits[string];
+  readonly limit: PolicyLimit;
   /** The dearest request that it can meet. A smaller limit would not synthesize. */
   readonly highestCost: number;
   /** For a shadow limit, what it would have refused. */

@@ -9,7 +9,8 @@ export interface Span {
 
 export const HOUR_MS = 3_600_000;
 export const DAY_MS = 24 * HOUR_MS;
-const LARGEST_OFFSET_MS = 15 * HOUR_MS;
+/** Local midnight is at most this far from UTC's. */
+export const LARGEST_OFFSET_MS = 15 * HOUR_MS;
 const MAX_CACHED = 256;
 
 const lastSpans = new Map<string, Span>();

@@ -53,6 +53,10 @@ export function delays(limit: Pick<Limit, 'kind'>): boolean {
   return algorithmOf(limit)?.longestDelayMs !== undefined;
 }
 
+export function longestDelayMs(limit: Limit): number {
+  return algorithmOf(limit).longestDelayMs?.(limit) ?? 0;
+}
+
 /** Slots are freed instead. A turn in a queue, given back, would go to two requests. */
 export function canBeSettled(limit: Limit): boolean {
   return !holdsUntilRelease(limit) && !delays(limit);

@@ -1,4 +1,4 @@
-import { DAY_MS, HOUR_MS, periodAt, type Span, startOfDate } from '../../core/algorithms/calendar';
+import { DAY_MS, HOUR_MS, LARGEST_OFFSET_MS, periodAt, type Span, startOfDate } from '../../core/algorithms/calendar';
 import { isClosed, type LedgerRow } from '../../core/algorithms/quota/ledger';
 import type { WindowSpec } from '../../core/algorithms/window';
 import { quote } from '../../core/validate';
@@ -11,14 +11,12 @@ import type { ExportOptions, UsageRow } from './types';
 
 type Label = Pick<UsageRow, 'date' | 'period' | 'timeZone' | 'start' | 'end' | 'closed'>;
 
-/** Local midnight is at most this far from UTC's. */
-const ZONE_MARGIN_MS = 15 * HOUR_MS;
 /** Added to a local midnight, this gives the same date in UTC for the zones from -10:00 to +13:45. */
 const EASTERN_OFFSET_MS = 13.75 * HOUR_MS;
 
 export async function exportUsage(context: AdminContext, options: ExportOptions): Promise<UsageRow[]> {
   const dates = datesIn(options.period);
-  const span = { start: dates.start - ZONE_MARGIN_MS, end: dates.end + ZONE_MARGIN_MS };
+  const span = { start: dates.start - LARGEST_OFFSET_MS, end: dates.end + LARGEST_OFFSET_MS };
   const known = knownQuotas(context.plans);
   let done = 0;
   const onProgress = (count: number): void => {

@@ -10,7 +10,7 @@ import { ARCHIVE_KEY } from '../stores/dynamodb/archive';
 import { Item } from '../stores/dynamodb/item';
 import { decodeRows } from '../stores/dynamodb/quota-attributes';
 import type { Attributes } from '../stores/dynamodb/update';
-import { addressId, type LedgerId } from '../stores/store';
+import { ADDRESS_ID, addressId, type LedgerId } from '../stores/store';
 import { recordKeys } from '../tenants/records';
 import type { AdminContext } from './context';
 import { counterOf } from './meters';
@@ -30,8 +30,6 @@ interface KnownQuota {
   readonly leased: boolean;
   readonly unit?: string;
 }
-
-const PLACE = /^(live|shadow)([#~])(.*)$/s;
 
 export function knownQuotas(plans: Plans): KnownQuota[] {
   return plans
@@ -80,7 +78,7 @@ export async function findQuotas(
     addressId({ key: counterKey('tenant', { tenantId }) as string, shadow });
   const owners = new Map([...plans.keys()].flatMap((id) => [false, true].map((shadow) => [placeOf(id, shadow), id])));
   const counters = [...found.values()].flatMap((id): QuotaCounter[] => {
-    const [, mode, form, name = ''] = PLACE.exec(id.place) ?? [];
+    const [, mode, form, name = ''] = ADDRESS_ID.exec(id.place) ?? [];
     const subject: Counted | undefined =
       form === '~' ? { by: 'tenant', tenantId: owners.get(id.place) ?? `~${name}` } : parseCounterKey(name);
     return subject === undefined || subject.by === 'ip' || subject.by === 'service'

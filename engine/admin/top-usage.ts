@@ -6,6 +6,7 @@ import { KEY_SPACES, PARTITION_KEY } from '../../core/policy/table-keys';
 import type { TenantRecord } from '../../core/policy/tenant-record';
 import { oneOf, wholeNumber } from '../../core/validate';
 import { Item } from '../stores/dynamodb/item';
+import { ADDRESS_ID } from '../stores/store';
 import { decodeTenant, recordKeys } from '../tenants/records';
 import { mapConcurrently } from './concurrently';
 import type { AdminContext } from './context';
@@ -29,7 +30,6 @@ import type { LimitUsage } from './types';
 const [DEFAULT_PAGE_SIZE, MAX_RANK] = [20, 10_000];
 const BATCH = 200;
 const MAX_RECORDS = 10_000;
-const PLACE = /^(live|shadow)([#~])(.*)$/s;
 
 type Tenancy = { readonly tenant: TenantRecord; readonly plan?: PlanInForce };
 type Stored = readonly [place: string, snapshot: Snapshot];
@@ -99,7 +99,7 @@ async function consumersAt(
   { by, limitName }: TopUsageOptions,
   tenancyOf: (tenantId: string) => Promise<Tenancy>,
 ): Promise<Consumer[]> {
-  const [, mode, form, key = ''] = PLACE.exec(place) ?? [];
+  const [, mode, form, key = ''] = ADDRESS_ID.exec(place) ?? [];
   // A subject too long for a key is stored as a digest.
   const counted = form === '~' ? ({ by: 'tenant', tenantId: `~${key}` } as const) : parseCounterKey(key);
   if (counted === undefined || (by ?? counted.by) !== counted.by) return [];

@@ -16,6 +16,9 @@ export function addressId({ key, shadow }: Address): string {
   return `${shadow ? 'shadow' : 'live'}${keySuffix(key)}`;
 }
 
+/** Splits an `addressId` into its mode, `#` for a key or `~` for a digest, and that key or digest. */
+export const ADDRESS_ID = /^(live|shadow)([#~])(.*)$/s;
+
 export interface ReadOptions {
   readonly signal: AbortSignal;
   /** Whether the read must see every earlier write. */

@@ -1,12 +1,12 @@
 import type { Duration } from 'aws-cdk-lib';
 import { Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import { Architecture, Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
-import { LogGroup, RetentionDays } from 'aws-cdk-lib/aws-logs';
+import type { RetentionDays } from 'aws-cdk-lib/aws-logs';
 import type { Construct } from 'constructs';
 import { ADMIN_SETTINGS } from '../../core/policy/table-keys';
-import { RETAIN_ONCE_DEPLOYED } from '../authorizer/table';
 import type { Descriptor } from '../descriptor';
 import { acknowledgePinnedRuntime, NODE_RUNTIME } from '../node-runtime';
+import { createLogGroup } from './enforcer-function';
 import { LateCode } from './late-code';
 
 interface DescriptorFunctionOptions {
@@ -21,10 +21,10 @@ interface DescriptorFunctionOptions {
 export function createDescriptorFunction(
   scope: Construct,
   descriptor: Descriptor,
-  { bundle, logRetention = RetentionDays.ONE_MONTH, ...props }: DescriptorFunctionOptions,
+  { bundle, logRetention, ...props }: DescriptorFunctionOptions,
 ): LambdaFunction {
   const { plans, limits, planLimits, redis: _redis, ...location } = descriptor.brief;
-  const logGroup = new LogGroup(scope, 'Logs', { retention: logRetention, removalPolicy: RETAIN_ONCE_DEPLOYED });
+  const logGroup = createLogGroup(scope, logRetention);
   const role = new Role(scope, 'Role', { assumedBy: new ServicePrincipal('lambda.amazonaws.com') });
   logGroup.grantWrite(role);
   const code = new LateCode();

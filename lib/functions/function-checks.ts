@@ -1,6 +1,6 @@
 import type { CfnResource } from 'aws-cdk-lib';
 import { type Function as LambdaFunction, RecursiveLoop } from 'aws-cdk-lib/aws-lambda';
-import { algorithmOf, type Limit } from '../../core/algorithms';
+import { type Limit, longestDelayMs } from '../../core/algorithms';
 import { quote } from '../../core/validate';
 import type { TemplateReader } from '../inventory/template-reader';
 
@@ -12,10 +12,10 @@ interface FunctionProperties {
   readonly RecursiveLoop?: string;
 }
 
-const MAX_ENVIRONMENT_BYTES = 4096;
+export const MAX_ENVIRONMENT_BYTES = 4096;
 /** Stands for a value that is known only at deployment: a long generated name, or a short ARN. */
 const UNKNOWN_VALUE = 'x'.repeat(80);
-const DEFAULT_TIMEOUT_SECONDS = 3;
+export const DEFAULT_TIMEOUT_SECONDS = 3;
 
 /** Finds what would fail at deployment, or weaken a limit, in the function as the template will have it. */
 export function functionProblems(
@@ -42,7 +42,7 @@ export function functionProblems(
   if (typeof Timeout !== 'number') return problems;
   const timeoutMs = Timeout * 1000;
   for (const [name, limit] of limits) {
-    const delayMs = algorithmOf(limit).longestDelayMs?.(limit) ?? 0;
+    const delayMs = longestDelayMs(limit);
     if ('expiryMs' in limit && limit.expiryMs < timeoutMs) {
       problems.push(
         `The slots of limit ${quote(name)} expire after ${limit.expiryMs} ms, but ${path} may run for ${timeoutMs} ms. Raise the expiry to at least that.`,

@@ -1,6 +1,7 @@
 import { Token } from 'aws-cdk-lib';
 import { type DeployTimeValue, type Policy, TABLE_NAME_VARIABLE, type TenantSource } from '../../core/policy';
 import { digest } from '../digest';
+import { MAX_ENVIRONMENT_BYTES } from './function-checks';
 
 interface PolicyFile {
   readonly json: string;
@@ -8,7 +9,6 @@ interface PolicyFile {
   readonly environment: Readonly<Record<string, string>>;
 }
 
-const ENVIRONMENT_BYTES = 4096;
 /** Lambda measures the environment as JSON, which adds two pairs of quotes, a colon and a comma. */
 const BYTES_PER_VARIABLE = 6;
 const LONGEST_TABLE_NAME = 255;
@@ -55,9 +55,9 @@ export function policyFile(policy: Policy, expressionOf: (value: string) => stri
   };
   const json = JSON.stringify(replace(policy, '', ''));
 
-  if (bytes > ENVIRONMENT_BYTES) {
+  if (bytes > MAX_ENVIRONMENT_BYTES) {
     throw new Error(
-      `The policy has ${meanings.size} values that are known only at deployment. They may take ${bytes} bytes, and Lambda's environment holds ${ENVIRONMENT_BYTES}. Use plain strings where you can, and fewer addTenant() calls, throttled plans or identities.`,
+      `The policy has ${meanings.size} values that are known only at deployment. They may take ${bytes} bytes, and Lambda's environment holds ${MAX_ENVIRONMENT_BYTES}. Use plain strings where you can, and fewer addTenant() calls, throttled plans or identities.`,
     );
   }
   return { json, environment };

@@ -1,4 +1,5 @@
 import type { IConstruct } from 'constructs';
+import { EXPOSE } from '../../core/http/add-headers';
 import type { CorsSettings } from '../../core/http/cors';
 import { checkCorsOrigins } from '../../core/http/header-settings';
 import { isPreflight } from '../inventory/api-method';
@@ -9,7 +10,6 @@ export type Headers = Readonly<Record<string, string>>;
 
 export const ALLOW_ORIGIN = 'Access-Control-Allow-Origin';
 export const ALLOW_CREDENTIALS = 'Access-Control-Allow-Credentials';
-export const EXPOSE_HEADERS = 'Access-Control-Expose-Headers';
 
 export interface Cors {
   /** Absent where there are several, and the request's own is echoed. */
@@ -59,7 +59,7 @@ export function findHeader(headers: Headers, name: string): string | undefined {
 
 /** The one header that adds `names` to those that `headers` exposes; none if the existing list is not a literal. */
 export function exposing(headers: Headers, names: readonly string[]): Headers {
-  const key = findHeader(headers, EXPOSE_HEADERS) ?? EXPOSE_HEADERS;
+  const key = findHeader(headers, EXPOSE) ?? EXPOSE;
   const listed = literal(headers[key] ?? "''");
   if (listed === undefined || names.length === 0) return {};
   const all = [...listed.split(',').map((name) => name.trim()), ...names].filter((name) => name !== '');

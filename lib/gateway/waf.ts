@@ -1,11 +1,12 @@
 import { ArnFormat, type Duration, Names } from 'aws-cdk-lib';
 import { CfnWebACL, CfnWebACLAssociation } from 'aws-cdk-lib/aws-wafv2';
 import type { Construct } from 'constructs';
+import { EXPOSE } from '../../core/http/add-headers';
 import { checkFlags, quote, wholeNumber } from '../../core/validate';
 import { keepExported, topStackOf } from '../exports';
 import { type ApiStage, type Inventory, scopeIn } from '../inventory/inventory';
 import { errorBody } from './answers';
-import { ALLOW_CREDENTIALS, ALLOW_ORIGIN, type Cors, EXPOSE_HEADERS } from './cors';
+import { ALLOW_CREDENTIALS, ALLOW_ORIGIN, type Cors } from './cors';
 
 /**
  * A WAF rate-based rule by source address. It is approximate, and counts requests to exempt methods too.
@@ -151,7 +152,7 @@ function fixedCorsHeaders(cors: Cors | undefined): Record<string, string> {
   if (!cors) return {};
   return {
     [ALLOW_ORIGIN]: cors.origin ?? '*',
-    [EXPOSE_HEADERS]: 'Retry-After',
+    [EXPOSE]: 'Retry-After',
     ...(cors.credentials && cors.origin !== undefined && { [ALLOW_CREDENTIALS]: 'true' }),
   };
 }

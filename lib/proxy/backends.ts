@@ -1,8 +1,9 @@
 import type { CfnResource, Stack } from 'aws-cdk-lib';
-import { algorithmOf } from '../../core/algorithms';
+import { longestDelayMs } from '../../core/algorithms';
 import type { PolicyLimit, Settings } from '../../core/policy';
 import { everyLimit } from '../../core/policy/limit-sets';
 import { quote } from '../../core/validate';
+import { DEFAULT_TIMEOUT_SECONDS } from '../functions/function-checks';
 import type { ApiMethod, MethodDefinition } from '../inventory/api-method';
 import { functionArnIn, functionAt, spellOut } from '../inventory/function-uri';
 import type { TemplateReader } from '../inventory/template-reader';
@@ -22,7 +23,6 @@ export interface Backend {
 }
 
 export const LONGEST_LAMBDA_SECONDS = 900;
-const DEFAULT_LAMBDA_SECONDS = 3;
 const DEFAULT_GATEWAY_TIMEOUT_MS = 29_000;
 
 export function backendsOf(methods: readonly LimitedMethod[], reader: TemplateReader): Backend[] {
@@ -65,7 +65,7 @@ export function obstacleTo({ key, definition }: ApiMethod, isHttpApi: boolean): 
 
 /** Absent where synth cannot tell. */
 export function timeoutSecondsOf({ resource }: Backend, reader: TemplateReader): number | undefined {
-  const { Timeout = DEFAULT_LAMBDA_SECONDS } = resource ? reader.properties<{ Timeout?: unknown }>(resource) : {};
+  const { Timeout = DEFAULT_TIMEOUT_SECONDS } = resource ? reader.properties<{ Timeout?: unknown }>(resource) : {};
   return (resource && Number(Timeout)) || undefined;
 }
 
@@ -74,10 +74,6 @@ export function limitsMetBy({ matches }: LimitedMethod, settings: Settings): [st
     route.limits.map(({ name, limit }): [string, PolicyLimit] => [name, limit]),
   );
   return [...(matches.every(({ route }) => route.standsAlone) ? [] : everyLimit(settings)), ...ofRules];
-}
-
-export function longestDelayMs(limit: PolicyLimit): number {
-  return algorithmOf(limit).longestDelayMs?.(limit) ?? 0;
 }
 
 /** Finds slots that would expire under a running request, and queues for which API Gateway would not wait. */

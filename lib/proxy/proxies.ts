@@ -1,5 +1,6 @@
 import { ArnFormat, type CfnResource, Duration } from 'aws-cdk-lib';
 import { CfnPermission } from 'aws-cdk-lib/aws-lambda';
+import { longestDelayMs } from '../../core/algorithms';
 import type { Policy } from '../../core/policy';
 import type { ProxyPolicy } from '../../core/policy/proxy';
 import { quote } from '../../core/validate';
@@ -17,7 +18,6 @@ import {
   backendsOf,
   LONGEST_LAMBDA_SECONDS,
   limitsMetBy,
-  longestDelayMs,
   obstacleTo,
   timeoutSecondsOf,
   timingProblems,

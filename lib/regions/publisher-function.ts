@@ -11,13 +11,13 @@ import {
   StartingPosition,
   SystemLogLevel,
 } from 'aws-cdk-lib/aws-lambda';
-import { LogGroup, RetentionDays } from 'aws-cdk-lib/aws-logs';
 import type { Construct } from 'constructs';
 import { PUBLISHER_VARIABLE, publishedKeySpace } from '../../core/policy/regions';
 import { KEY_SPACES, PARTITION_KEY } from '../../core/policy/table-keys';
-import { decryptAccess, onItems, RETAIN_ONCE_DEPLOYED } from '../authorizer/table';
+import { decryptAccess, onItems } from '../authorizer/table';
 import { withBundleDirectory } from '../bundle-directory';
 import { acknowledge } from '../cdk-versions';
+import { createLogGroup } from '../functions/enforcer-function';
 import { acknowledgePinnedRuntime, NODE_RUNTIME } from '../node-runtime';
 import { streamArnOf } from './tables';
 
@@ -35,10 +35,7 @@ export function createPublisher(scope: Construct, setting: PublisherSetting): La
   const counters = KEY_SPACES.gatewayCounter(keyPrefix);
   const eventSourceArn = streamArnOf(table, scope.node.scope as Construct);
 
-  const logGroup = new LogGroup(scope, 'Logs', {
-    retention: RetentionDays.ONE_MONTH,
-    removalPolicy: RETAIN_ONCE_DEPLOYED,
-  });
+  const logGroup = createLogGroup(scope);
   const role = new Role(scope, 'Role', { assumedBy: new ServicePrincipal('lambda.amazonaws.com') });
   logGroup.grantWrite(role);
   const statements = [

@@ -2,7 +2,7 @@ import { Token } from 'aws-cdk-lib';
 import type { QuotaSettings } from 'aws-cdk-lib/aws-apigateway';
 import { capacityOf, isPrepaid, keepsLedger } from '../../core/algorithms';
 import { amountFor, REQUESTS } from '../../core/algorithms/units';
-import type { PolicyLimits, Settings } from '../../core/policy';
+import type { PolicyLimit, Settings } from '../../core/policy';
 import type { MergedRules } from '../../core/routes/route';
 import { quote } from '../../core/validate';
 import type { IdentityDefinition } from '../identities/definition';
@@ -11,8 +11,6 @@ import { boundOf, type Envelope, mostWithin, staysUnder } from './envelope';
 import type { GatewayLimit } from './gateway-limits';
 import type { Throttle } from './throttle';
 import { ANONYMOUS_PLAN } from './usage-keys';
-
-type PolicyLimit = PolicyLimits[string];
 
 /** One caller's requests that a gateway limit counts. */
 interface Traffic {

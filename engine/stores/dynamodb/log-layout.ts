@@ -52,7 +52,6 @@ export const logLayout: Layout<LogState> = {
 };
 
 function nextVersion(update: Update, id: string, item: Attributes): void {
-  const [name, seen] = [update.name(`${id}v`), item[`${id}v`]];
-  update.require(seen === undefined ? `attribute_not_exists(${name})` : `${name} = ${update.value(seen)}`);
-  update.add(name, update.number(1));
+  update.requireAsSeen(`${id}v`, item[`${id}v`]);
+  update.add(update.name(`${id}v`), update.number(1));
 }
