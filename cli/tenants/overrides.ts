@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { LimitNumbers } from '../../core/policy/tenant-record';
+import { LIMIT_NUMBERS, type LimitNumbers } from '../../core/policy/tenant-record';
 import type { ClearOverrideOptions, Override, OverrideOptions, Tenant } from '../../engine/admin';
 import { claimedPlanOption, createOption, runOnLimiter, type TenantFlags, tenantCommand } from '../admin-command';
 import type { Session } from '../session';
@@ -55,6 +55,8 @@ function withNumbers(command: Command): Command {
     .option('--overage <n>', 'of a quota that has overage', parseWhole)
     .option('--capacity <n>', 'of a token bucket', parseWhole)
     .option('--refill <n>', 'of a token bucket, per its interval', parseNumber)
+    .option('--rate <n>', 'of a leaky bucket, per its interval', parseNumber)
+    .option('--queue <n>', 'of a leaky bucket', parseWhole)
     .addOption(claimedPlanOption())
     .addOption(createOption());
 }
@@ -64,8 +66,9 @@ function targetIn({ tenant, limitName, keyId, rule }: TargetFlags): ClearOverrid
 }
 
 function overrideIn(flags: OverrideFlags): OverrideOptions {
-  const { limit, overage, capacity, refill, until, claimedPlan, create } = flags;
-  return { ...targetIn(flags), limit, overage, capacity, refill, until, claimedPlan, create };
+  const { until, claimedPlan, create } = flags;
+  const numbers: LimitNumbers = Object.fromEntries(LIMIT_NUMBERS.map((name) => [name, flags[name]]));
+  return { ...targetIn(flags), ...numbers, until, claimedPlan, create };
 }
 
 /** Says what the change replaced, and what lies over or under it. */

@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import { SUBJECTS } from '../../core/policy';
+import type { LimitNumbers } from '../../core/policy/tenant-record';
 import type { TenantAdmin } from '../../engine/admin/admin';
 import type { KeyReference, UsageOptions } from '../../engine/admin/types';
 
@@ -19,7 +20,14 @@ const [optionalText, optionalNumber] = [v.optional(text), v.optional(number)];
 const tenant = { tenantId: text };
 const change = { ...tenant, create: flag };
 const adjustment = { ...change, limitName: text, claimedPlan: optionalText };
-const numbers = { capacity: optionalNumber, refill: optionalNumber, limit: optionalNumber, overage: optionalNumber };
+const numbers = {
+  capacity: optionalNumber,
+  refill: optionalNumber,
+  limit: optionalNumber,
+  overage: optionalNumber,
+  rate: optionalNumber,
+  queue: optionalNumber,
+} satisfies Record<keyof LimitNumbers, unknown>;
 const units = v.optional(v.record(text, number, 'Use amounts by unit, such as {"tokens": 340}.'));
 const key = { keyId: optionalText, key: optionalText };
 const target = { ...tenant, limitName: text, keyId: optionalText, rule: optionalText };

@@ -6,6 +6,7 @@ import { text } from 'node:stream/consumers';
 import { parse } from 'csv-parse/sync';
 import { DESCRIPTOR_OUTPUT } from '../../core/policy/table-keys';
 import { descriptorOf } from '../../lib/descriptor';
+import { leakyBucket } from '../../runtime';
 import { RedisStore } from '../../runtime/redis';
 import { useAdmins, using } from '../engine/admin/support';
 import { afterTests } from '../local/support';
@@ -39,8 +40,8 @@ const cloudFormation = createServer(async (request, response) => {
 beforeAll(() => once(cloudFormation.listen(0, '127.0.0.1'), 'listening'));
 afterAll(() => cloudFormation.close());
 
-function setUp() {
-  const made = setUpAdmins();
+function setUp(settings = {}) {
+  const made = setUpAdmins(settings);
   const { db, policy, clock } = made;
   clock.now = Date.now();
   const descriptor = descriptorOf(policy, db.tableName);
@@ -77,6 +78,13 @@ test('a tenant goes from its first key, through an upgrade, to being revoked', a
   const rotated = await json(`keys rotate --key-id ${keyId} --grace 1h`);
   await json('keys revoke --stdin', `${key}\n`);
   expect([await status(key), await status(rotated.key)]).toEqual([401, 200]);
+});
+
+test("an override sets a leaky bucket's numbers", async () => {
+  const paced = { ...leakyBucket({ rate: 1, queue: 2 }), by: 'tenant' };
+  const { json } = setUp({ limits: { paced } });
+  const { overrides } = await json('tenants override --tenant acme --create --limit-name paced --rate 2.5 --queue 10');
+  expect(overrides).toMatchObject([{ limitName: 'paced', rate: 2.5, queue: 10 }]);
 });
 
 test('the table alone is enough to override, top up, disable, list and reset', async () => {
