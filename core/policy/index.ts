@@ -159,8 +159,6 @@ export interface MethodPolicy {
   readonly identities?: readonly number[];
   /** Set for an HTTP proxy, whose backend gets the context in headers. */
   readonly forwardsHeaders?: boolean;
-  /** Set if a proxy limits it. Each function knows the others' methods too, since a stage may lag behind a change. */
-  readonly proxied?: boolean;
 }
 
 interface PlanPolicy {

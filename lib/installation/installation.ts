@@ -112,13 +112,13 @@ export abstract class Installation<Inventory extends ApiInventory> {
       name,
       { ...plan, usageKey: pooledKeys.get(name) },
     ]);
-    const methods = this.authentication.methods.map(({ method, identities, scopes, proxied }) => [
+    // Each function knows the others' methods too, since a stage may lag behind a change.
+    const methods = this.authentication.methods.map(({ method, identities, scopes }) => [
       method.key,
       {
         identities,
         scopes: scopes.length > 0 ? this.inventory.reader.restore(scopes) : undefined,
         forwardsHeaders: isHttpProxy(method.definition?.integration) || undefined,
-        proxied: proxied || undefined,
       },
     ]);
     const policy: Policy = {

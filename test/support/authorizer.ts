@@ -63,7 +63,7 @@ export async function statuses(call, request, count) {
   return seen;
 }
 
-export function eventOf({ route = 'GET /orders', headers = {}, sourceIp = '192.0.2.1', identity, ...more } = {}) {
+function eventOf({ route = 'GET /orders', headers = {}, sourceIp = '192.0.2.1', identity, ...more } = {}) {
   const [httpMethod, resource] = route.split(' ');
   return {
     type: 'REQUEST',

@@ -5,7 +5,7 @@ import { Limiter } from '../../../../runtime';
 import { startDynamoDb } from '../../../support/dynamodb';
 
 export const SYNC_MS = 2000;
-export const REGIONS = ['us-east-1', 'eu-west-1'];
+const REGIONS = ['us-east-1', 'eu-west-1'];
 
 /** Calls `listener` with each item as a write leaves it. */
 function onWrite(client, listener) {
