@@ -255,8 +255,9 @@ export interface RateLimiterProps {
   readonly onStoreFailure?: FailureMode;
 
   /**
-   * What to answer while the table is down, to a valid token whose tenant's record the instance does not have. OPEN
-   * serves it on the plan that the token claims, even if the tenant is disabled. It never applies to `Identity.apiKey()`.
+   * What to answer while the table is down, to an authenticated caller whose tenant's record the instance does not
+   * have. OPEN serves it on the plan that its credential claims, even if the tenant is disabled. It never applies to
+   * `Identity.apiKey()`.
    *
    * @default FailureMode.CLOSED
    */

@@ -6,7 +6,7 @@ import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { unannounced } from './announced.cjs';
 import { publicNames } from './public-names.mjs';
-import { furtherReference } from './reference.mjs';
+import { wholeReference } from './reference.mjs';
 
 const [ASSEMBLY, NAMES, REFERENCE] = ['api/constructs.jsii.gz', 'api/names.txt', 'docs/api.md'];
 const SCRATCH = '.cache/api';
@@ -43,7 +43,7 @@ if (missing.length > 0) {
 }
 
 execFileSync('npx', ['--no', '--', 'jsii-docgen', '--output', `${SCRATCH}/api`], { stdio: 'inherit' });
-const reference = `${readFileSync(`${SCRATCH}/api.md`, 'utf8')}\n${furtherReference()}`;
+const reference = wholeReference(readFileSync(`${SCRATCH}/api.md`, 'utf8'));
 if (update || release) writeFileSync(REFERENCE, reference);
 if (release) {
   writeFileSync(ASSEMBLY, gzipSync(readFileSync('.jsii')));

@@ -1,60 +1,97 @@
-// The part of the API reference that jsii-docgen cannot write: the other entry points, and the command line.
+// Adds to jsii-docgen's reference what it cannot see: the other entry points, and the command line.
 import ts from 'typescript';
 import { commandHelps, publicExports } from './public-surface.mjs';
 
-export function furtherReference() {
-  return [...publicExports().flatMap(entryPoint), ...commandLine()].join('\n\n').concat('\n');
+const IN_FULL = ts.TypeFormatFlags.NoTruncation;
+/** The options that most commands share, near the end of their help. */
+const LOCATION = /\nWhere the limiter is:\n(?:.+\n)*? {2}--endpoint .*\n(?: {3,}.*\n)*/;
+
+export function wholeReference(ofConstructs) {
+  const [title, ...constructs] = ofConstructs.trim().split('\n\n');
+  const entries = publicExports().map((entry) => ({ ...entry, id: entry.path.slice('./'.length) }));
+  const parts = [
+    link('Constructs', 'Constructs'),
+    ...entries.map(({ id }) => link(id, id)),
+    link('Command line', 'cli'),
+  ];
+  const lead = `This page is generated from the code's comments. It covers: ${parts.join(', ')}.`;
+  return `${[title, lead, ...constructs, ...entries.flatMap(entryPoint), ...commandLine()].join('\n\n')}\n`;
 }
 
+const link = (text, id) => `[${text}](#${id})`;
 const heading = (level, title, id) => `${'#'.repeat(level)} ${title} <a name="${id}" id="${id}"></a>`;
+const fenced = (language, text) => `\`\`\`${language}\n${text.trim()}\n\`\`\``;
 const cell = (text) => text.replace(/\s+/g, ' ').replaceAll('|', '\\|');
 
-function entryPoint({ path, checker, symbols }) {
-  const entry = path.slice('./'.length);
-  const commentOf = (symbol) => {
-    const [fallback] = symbol.getJsDocTags(checker).filter(({ name }) => name === 'default');
-    const comment = ts.displayPartsToString(symbol.getDocumentationComment(checker));
-    return [comment, fallback && `Default: ${ts.displayPartsToString(fallback.text).replace(/^- /, '')}.`]
-      .filter(Boolean)
-      .join(' ');
-  };
-  const row = (member) => {
+/** Functions and classes come first, and then the types. */
+function entryPoint({ id, checker, symbols }) {
+  const all = symbols
+    .map(({ symbol, members }) => {
+      const target = symbol.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(symbol) : symbol;
+      return { name: symbol.name, id: `${id}.${symbol.name}`, target, members };
+    })
+    .sort((a, b) => a.name.localeCompare(b.name, 'en'));
+  const values = all.filter(({ target }) => target.flags & ts.SymbolFlags.Value);
+  return [
+    heading(2, `cdk-rate-limiter/${id}`, id),
+    `${values.map((own) => link(`\`${own.name}\``, own.id)).join(', ')}.`,
+    ...[...new Set([...values, ...all])].flatMap((own) => section(checker, own)),
+  ];
+}
+
+function section(checker, { name, id, target, members }) {
+  const type = checker.getTypeOfSymbol(target);
+  const spell = (prefix) => (signature) => prefix + name + checker.signatureToString(signature, undefined, IN_FULL);
+  const constructors = name.endsWith('Error') ? [] : type.getConstructSignatures();
+  const signatures = [...type.getCallSignatures().map(spell('')), ...constructors.map(spell('new '))];
+  return [
+    heading(3, name, id),
+    commentOf(checker, target),
+    signatures.length > 0 && fenced('typescript', signatures.join('\n')),
+    choicesOf(checker, target) ?? (members.length > 0 && table(checker, members)),
+  ].filter(Boolean);
+}
+
+/** Nothing unless the type is a union. */
+function choicesOf(checker, target) {
+  const type = checker.getDeclaredTypeOfSymbol(target);
+  if (!type.isUnion()) return undefined;
+  if (!type.types.every((part) => part.isStringLiteral()))
+    return fenced('typescript', target.declarations[0].type.getText());
+  return `One of ${type.types.map(({ value }) => `\`'${value}'\``).join(', ')}.`;
+}
+
+function table(checker, members) {
+  const rows = members.map((member) => {
+    const type = checker.typeToString(checker.getTypeOfSymbol(member), undefined, IN_FULL);
     const isOptional = member.flags & ts.SymbolFlags.Optional;
-    const type = checker.typeToString(checker.getTypeOfSymbol(member), undefined, ts.TypeFormatFlags.NoTruncation);
-    const shown = isOptional ? type.replace(/ \| undefined$/, '') : type;
-    return `| \`${member.name}${isOptional ? '?' : ''}\` | \`${cell(shown)}\` | ${cell(commentOf(member))} |`;
-  };
-  const section = ({ symbol, members }) => {
-    const target = symbol.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(symbol) : symbol;
-    const type = checker.getTypeOfSymbol(target);
-    const declared = checker.getDeclaredTypeOfSymbol(symbol);
-    const choices = declared.isUnion() ? declared.types.map((part) => `\`${checker.typeToString(part)}\``) : [];
-    const signatures = [
-      ...type.getCallSignatures().map((signature) => [symbol.name, signature]),
-      ...(symbol.name.endsWith('Error') ? [] : type.getConstructSignatures()).map((signature) => [
-        `new ${symbol.name}`,
-        signature,
-      ]),
-    ].map(
-      ([name, signature]) => name + checker.signatureToString(signature, undefined, ts.TypeFormatFlags.NoTruncation),
-    );
-    return [
-      heading(3, symbol.name, `${entry}.${symbol.name}`),
-      commentOf(target),
-      signatures.length > 0 && ['```typescript', ...signatures, '```'].join('\n'),
-      choices.length > 0 && `One of ${choices.join(', ')}.`,
-      choices.length === 0 &&
-        members.length > 0 &&
-        ['| Name | Type | Description |', '| --- | --- | --- |', ...members.map(row)].join('\n'),
-    ].filter(Boolean);
-  };
-  const sorted = symbols.toSorted((a, b) => a.symbol.name.localeCompare(b.symbol.name, 'en'));
-  return [heading(2, `cdk-rate-limiter/${entry}`, entry), ...sorted.flatMap(section)];
+    const [name, shown] = isOptional ? [`${member.name}?`, type.replace(/ \| undefined$/, '')] : [member.name, type];
+    const comment = [commentOf(checker, member), isOptional ? defaultOf(checker, member) : ''].join(' ').trim();
+    return `| \`${name}\` | \`${cell(shown)}\` | ${cell(comment)} |`;
+  });
+  return ['| Name | Type | Description |', '| --- | --- | --- |', ...rows].join('\n');
+}
+
+function commentOf(checker, symbol) {
+  return ts.displayPartsToString(symbol.getDocumentationComment(checker));
+}
+
+function defaultOf(checker, symbol) {
+  const tag = symbol.getJsDocTags(checker).find(({ name }) => name === 'default');
+  return tag ? `Default: ${ts.displayPartsToString(tag.text).replace(/^- /, '')}.` : '';
 }
 
 function commandLine() {
-  return commandHelps().flatMap(({ words, help }) => [
-    words.length === 0 ? heading(2, 'Command line', 'cli') : heading(3, words.join(' '), ['cli', ...words].join('.')),
-    `\`\`\`text\n${help}\`\`\``,
-  ]);
+  const [program, ...commands] = commandHelps();
+  const shared = commands.map(({ help }) => LOCATION.exec(help)?.[0]).find(Boolean);
+  return [
+    heading(2, 'Command line', 'cli'),
+    fenced('text', program.help),
+    'The commands for tenants, keys, usage, controls and the history also take these options:',
+    fenced('text', shared),
+    ...commands.flatMap(({ words, help }) => [
+      heading(3, words.join(' '), ['cli', ...words].join('.')),
+      fenced('text', help.replace(LOCATION, '')),
+    ]),
+  ];
 }

@@ -46,6 +46,7 @@ export interface LeakyBucket extends LeakyBucketOptions {
   readonly intervalMs: number;
 }
 
+/** Allows bursts up to a capacity, and a steady rate after that. */
 export function tokenBucket(options: TokenBucketOptions): TokenBucket {
   return complete(options, {
     kind: 'tokenBucket',

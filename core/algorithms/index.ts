@@ -22,7 +22,10 @@ const ALGORITHMS = {
 type Algorithms = typeof ALGORITHMS;
 type Kind = keyof Algorithms;
 
-/** A validated limit. Plain data, so that it can travel in a policy or a tenant's record. */
+/**
+ * What `tokenBucket`, `quota` and the like return. It is plain data, so that it can travel in a policy or a tenant's
+ * record.
+ */
 export type Limit = { [K in Kind]: ReturnType<Algorithms[K]['parse']> & { readonly kind: K } }[Kind];
 export type State = ReturnType<Algorithms[Kind]['empty']>;
 

@@ -281,25 +281,33 @@ export interface ExportOptions extends ScanOptions {
 
 /** What one subject was charged in one period of one quota. */
 export interface UsageRow {
+  /** An id of over 256 characters shows as `~` and a digest, unless the tenant has a record. */
   readonly tenantId: string;
   /** The plan of the row's last charge. */
   readonly plan?: string;
+  /** Whose counter it is. One request can count in quotas of several subjects. */
   readonly by: Subject;
+  /** For a quota by user. */
   readonly userId?: string;
+  /** For a quota by key. */
   readonly keyId?: string;
   /** The pattern of the rule that owns the quota. Such a quota counts requests. */
   readonly rule?: string;
+  /** A name of over 12 characters shows as a digest once no plan has that quota. */
   readonly limitName: string;
   /** The unit that the limiter's quota of this name has today. */
   readonly unit?: string;
+  /** The quota's own `shadow`, not the limiter's. A quota that was taken out of shadow mode has a row of each kind. */
   readonly shadow: boolean;
   /** The day on which the row began, in the quota's time zone. */
   readonly date: string;
   /** Absent, like `end`, where format version 1 did not keep it. */
   readonly period?: Period;
+  /** The zone in which the period begins and ends. */
   readonly timeZone?: string;
   /** Later than the period's start, or `end` earlier than its end, where the period or the time zone changed. */
   readonly start: Date;
+  /** The first moment after the row. */
   readonly end?: Date;
   /** Whether the row is final, as it is from an hour after its end. */
   readonly closed: boolean;

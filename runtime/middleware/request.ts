@@ -10,6 +10,8 @@ import { parseKeepingDigits } from '../../engine/ids';
 /**
  * The caller of a Lambda HTTP event or an Express request: an IPv4 address, an IPv6 prefix, or `unknown`. It is never
  * one that the caller chose.
+ *
+ * That holds behind a load balancer only in its default `append` mode.
  */
 export function callerAddress(request: object, ipv6PrefixLength: number = POLICY_DEFAULTS.ipv6PrefixLength): string {
   return addressGroup(parseAddress(peerOf(request) ?? ''), ipv6PrefixLength);

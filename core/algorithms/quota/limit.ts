@@ -29,6 +29,7 @@ export interface Quota extends QuotaOptions {
   readonly cycleOffsetMs?: number;
 }
 
+/** Allows a total for each calendar day, week or month. */
 export function quota(options: QuotaOptions): Quota {
   const { overage, anchor = 'calendar' } = options;
   const isAnchored = oneOf('A quota\'s "anchor"', anchor, ['calendar', 'tenant']) === 'tenant';
