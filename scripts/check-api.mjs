@@ -6,6 +6,7 @@ import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { unannounced } from './announced.cjs';
 import { publicNames } from './public-names.mjs';
+import { publicSurface } from './public-surface.mjs';
 import { wholeReference } from './reference.mjs';
 
 const [ASSEMBLY, NAMES, REFERENCE] = ['api/constructs.jsii.gz', 'api/names.txt', 'docs/api.md'];
@@ -30,7 +31,8 @@ const changed = [...diff.stderr.matchAll(/^err +- (?:IFACE .*?property '(\w+)')?
 );
 if (/Skipping analysis/.test(diff.stderr) || (diff.status !== 0 && changed.length === 0)) fail(diff.stderr);
 
-const names = publicNames();
+const surface = publicSurface();
+const names = publicNames(surface);
 const gone = readFileSync(NAMES, 'utf8')
   .trim()
   .split('\n')
@@ -43,7 +45,7 @@ if (missing.length > 0) {
 }
 
 execFileSync('npx', ['--no', '--', 'jsii-docgen', '--output', `${SCRATCH}/api`], { stdio: 'inherit' });
-const reference = wholeReference(readFileSync(`${SCRATCH}/api.md`, 'utf8'));
+const reference = wholeReference(readFileSync(`${SCRATCH}/api.md`, 'utf8'), surface);
 if (update || release) writeFileSync(REFERENCE, reference);
 if (release) {
   writeFileSync(ASSEMBLY, gzipSync(readFileSync('.jsii')));

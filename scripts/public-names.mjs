@@ -1,13 +1,12 @@
 // Every public name that jsii does not see: exports and their members, commands and flags, context keys, headers and metrics.
 import { createRequire } from 'node:module';
-import { commandHelps, publicExports } from './public-surface.mjs';
 
-export function publicNames() {
-  return [...exportedNames(), ...commandNames(), ...wireNames()].sort();
+export function publicNames({ entries, helps }) {
+  return [...exportedNames(entries), ...commandNames(helps), ...wireNames()].sort();
 }
 
-function exportedNames() {
-  return publicExports().flatMap(({ path, symbols }) =>
+function exportedNames(entries) {
+  return entries.flatMap(({ path, symbols }) =>
     symbols.flatMap(({ symbol, members, literals }) => {
       const parts = [...literals.map((value) => ` '${value}'`), ...members.map(({ name }) => `.${name}`)];
       return ['', ...new Set(parts)].map((part) => `${path} ${symbol.name}${part}`);
@@ -15,8 +14,8 @@ function exportedNames() {
   );
 }
 
-function commandNames() {
-  return commandHelps().flatMap(({ words, own }) =>
+function commandNames(helps) {
+  return helps.flatMap(({ words, own }) =>
     [...own.matchAll(/^ {2}(?:-\w, )?(--(?!help\b)[\w-]+)/gm)].map(([, flag]) => ['cli', ...words, flag].join(' ')),
   );
 }

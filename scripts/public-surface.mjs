@@ -3,8 +3,12 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import ts from 'typescript';
 
+export function publicSurface() {
+  return { entries: publicExports(), helps: commandHelps() };
+}
+
 /** Each entry point with its exports, and for each export its public members or the strings that it can be. */
-export function publicExports() {
+function publicExports() {
   const { exports } = JSON.parse(readFileSync('package.json', 'utf8'));
   const entries = Object.entries(exports).filter(([path, { types }]) => types && path !== '.');
   const program = ts.createProgram(
@@ -33,7 +37,7 @@ export function publicExports() {
 }
 
 /** The help of the program and of every command below it. `own` is the part before the list of further commands. */
-export function commandHelps(words = []) {
+function commandHelps(words = []) {
   const help = execFileSync(process.execPath, ['dist/bundles/cli.js', ...words, '--help'], { encoding: 'utf8' });
   const [own, listed = ''] = help.split('\nCommands:\n');
   const commands = [...listed.matchAll(/^ {2}([a-z-]+)/gm)].map(([, name]) => name).filter((name) => name !== 'help');

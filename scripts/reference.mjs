@@ -1,21 +1,20 @@
 // Adds to jsii-docgen's reference what it cannot see: the other entry points, and the command line.
 import ts from 'typescript';
-import { commandHelps, publicExports } from './public-surface.mjs';
 
 const IN_FULL = ts.TypeFormatFlags.NoTruncation;
 /** The options that most commands share, near the end of their help. */
 const LOCATION = /\nWhere the limiter is:\n(?:.+\n)*? {2}--endpoint .*\n(?: {3,}.*\n)*/;
 
-export function wholeReference(ofConstructs) {
+export function wholeReference(ofConstructs, surface) {
   const [title, ...constructs] = ofConstructs.trim().split('\n\n');
-  const entries = publicExports().map((entry) => ({ ...entry, id: entry.path.slice('./'.length) }));
+  const entries = surface.entries.map((entry) => ({ ...entry, id: entry.path.slice('./'.length) }));
   const parts = [
     link('Constructs', 'Constructs'),
     ...entries.map(({ id }) => link(id, id)),
     link('Command line', 'cli'),
   ];
   const lead = `This page is generated from the code's comments. It covers: ${parts.join(', ')}.`;
-  return `${[title, lead, ...constructs, ...entries.flatMap(entryPoint), ...commandLine()].join('\n\n')}\n`;
+  return `${[title, lead, ...constructs, ...entries.flatMap(entryPoint), ...commandLine(surface.helps)].join('\n\n')}\n`;
 }
 
 const link = (text, id) => `[${text}](#${id})`;
@@ -81,8 +80,7 @@ function defaultOf(checker, symbol) {
   return tag ? `Default: ${ts.displayPartsToString(tag.text).replace(/^- /, '')}.` : '';
 }
 
-function commandLine() {
-  const [program, ...commands] = commandHelps();
+function commandLine([program, ...commands]) {
   const shared = commands.map(({ help }) => LOCATION.exec(help)?.[0]).find(Boolean);
   return [
     heading(2, 'Command line', 'cli'),
