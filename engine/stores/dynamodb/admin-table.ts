@@ -9,6 +9,7 @@ import {
 import { PARTITION_KEY } from '../../../core/policy/table-keys';
 import { ConflictError } from '../../tenants/errors';
 import { ownClient } from './own-client';
+import { keyOf } from './table';
 import { type Attributes, Update } from './update';
 
 export interface ScanOptions {
@@ -104,6 +105,6 @@ export class AdminTable {
   }
 
   private locate(key: string): { TableName: string; Key: Attributes } {
-    return { TableName: this.tableName, Key: { [PARTITION_KEY]: { S: key } } };
+    return { TableName: this.tableName, Key: keyOf(key) };
   }
 }

@@ -78,6 +78,6 @@ export class Table {
   }
 }
 
-function keyOf(key: string): Attributes {
+export function keyOf(key: string): Attributes {
   return { [PARTITION_KEY]: { S: key } };
 }
