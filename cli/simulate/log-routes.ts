@@ -78,6 +78,7 @@ export class LogRouter {
     // Paths that differ only in such ids meet the same method and rules, so they share an entry.
     const shape = path.replace(PLAIN_ID, (id) => (this.literals.has(id.toLowerCase()) ? id : '/ '));
     const request = `${verb} ${resource} ${shape}?${priced}`;
+    // `get` would reorder the cache for every line.
     let index = this.recent.peek(request);
     if (index === undefined) {
       const match = VERBS.some((known) => known === verb) ? this.match(verb, resource, path) : undefined;
